@@ -1,0 +1,1 @@
+"""Policies, their training, their certificates and their comparison."""

@@ -1,0 +1,1 @@
+"""Feed-forward networks and sound bounds on their outputs."""

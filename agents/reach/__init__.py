@@ -1,0 +1,1 @@
+"""Cells, footprints and one-step reach sets, after Failing with Grace."""

@@ -1,0 +1,21 @@
+"""The `handrail` command. Each subcommand imports what it needs when it runs, to keep `--help` quick."""
+
+import sys
+
+import typer
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def about() -> None:
+    """Safe reinforcement learning whose safety can be checked."""
+
+
+def main() -> None:
+    """Run the command line. A user's mistake gives one line and exit code 2."""
+    try:
+        app()
+    except (ValueError, OSError) as mistake:
+        print(f"error: {mistake}", file=sys.stderr)
+        sys.exit(2)

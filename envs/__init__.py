@@ -1,0 +1,1 @@
+"""Scenes, geometry, dynamics and the Gymnasium environments."""

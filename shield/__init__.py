@@ -1,0 +1,1 @@
+"""Hybrid programs, proofs, monitors and the wrappers that enforce them."""

@@ -1,0 +1,1 @@
+"""Differential dynamic logic: reading, proving and monitoring hybrid programs."""
