@@ -1,0 +1,113 @@
+"""The layers that a Stable-Baselines3 policy applies in `predict(observation, deterministic=True)`."""
+
+import os
+import pickle
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
+from stable_baselines3.common.save_util import load_from_zip_file
+from stable_baselines3.common.torch_layers import FlattenExtractor
+from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.sac.policies import SACPolicy
+from stable_baselines3.td3.policies import TD3Policy
+from torch import nn, random
+
+from handrail.agents.networks import torch_modules
+from handrail.agents.networks.layers import Clip, Layer, Rescale
+
+
+def layers_of(model: Any, normalize: Any) -> list[Layer]:
+    """See `Network.from_sb3`."""
+    policy = (
+        _load_policy(Path(model)) if isinstance(model, str | os.PathLike) else getattr(model, "policy", model)
+    )
+    if not isinstance(policy, BasePolicy):
+        raise ValueError(
+            f"expected a Stable-Baselines3 model or the path of its zip, not {type(model).__name__}"
+        )
+    observations, actions = _boxes(policy.observation_space, policy.action_space)
+    if normalize is None and hasattr(model, "get_vec_normalize_env"):
+        normalize = model.get_vec_normalize_env()
+
+    layers = [] if normalize is None else _normalization(normalize, observations)
+    layers += torch_modules.layers_of(_actor(policy))
+    low, high = actions.low.ravel(), actions.high.ravel()
+    if policy.squash_output:  # `unscale_action`, with the same intermediate sum
+        return [*layers, Rescale(np.ones_like(low), np.ones_like(low)), Rescale(0.5 * (high - low), low)]
+    return [*layers, Clip(low, high)]
+
+
+def _boxes(observations: Any, actions: Any) -> tuple[spaces.Box, spaces.Box]:
+    if not isinstance(actions, spaces.Box):
+        raise ValueError(
+            f"the model has discrete actions, {actions}; a Network needs continuous ones, in a Box"
+        )
+    if not isinstance(observations, spaces.Box) or not np.issubdtype(observations.dtype, np.floating):
+        raise ValueError(f"observations must be a Box of floats, not {observations}")
+    return observations, actions
+
+
+def _load_policy(path: Path) -> BasePolicy:
+    """Build the policy alone: `load` needs the algorithm's class, and would allocate its replay buffer."""
+    try:
+        data, weights, _ = load_from_zip_file(path, device="cpu")
+    except OSError as error:
+        raise ValueError(f"{path}: cannot be read ({error.strerror})") from None
+    if not data or "policy_class" not in data or "policy" not in weights:
+        raise ValueError(f"{path}: not a model saved by Stable-Baselines3")
+    options = dict(data["policy_kwargs"])
+    if data.get("use_sde"):
+        options["use_sde"] = True
+    boxes = _boxes(data["observation_space"], data["action_space"])
+    with random.fork_rng(devices=[]):  # the weights that it draws are replaced at once
+        policy = data["policy_class"](*boxes, lambda progress: 0.0, **options)
+    policy.load_state_dict(weights["policy"])
+    return policy
+
+
+def _actor(policy: Any) -> nn.Module:
+    """From the flattened observation to the action before it is clipped or unscaled."""
+    if type(policy) is ActorCriticPolicy:
+        extractor, modules = (
+            policy.pi_features_extractor,
+            [policy.mlp_extractor.policy_net, policy.action_net],
+        )
+        if getattr(policy.action_dist, "bijector", None) is not None:
+            modules.append(nn.Tanh())
+    elif type(policy) is SACPolicy:
+        extractor, modules = (
+            policy.actor.features_extractor,
+            [policy.actor.latent_pi, policy.actor.mu, nn.Tanh()],
+        )
+    elif type(policy) is TD3Policy:
+        extractor, modules = policy.actor.features_extractor, [policy.actor.mu]
+    else:
+        raise ValueError(
+            f"{type(policy).__name__} is not supported; use the MlpPolicy of PPO, A2C, SAC, TD3 or DDPG"
+        )
+    if type(extractor) is not FlattenExtractor:
+        raise ValueError(f"the features extractor {type(extractor).__name__} is not supported")
+    return nn.Sequential(*modules)
+
+
+def _normalization(normalize: Any, observations: spaces.Box) -> list[Layer]:
+    if isinstance(normalize, str | os.PathLike):
+        try:
+            normalize = pickle.loads(Path(normalize).read_bytes())
+        except (OSError, EOFError, pickle.UnpicklingError) as error:
+            raise ValueError(f"{normalize}: not a saved VecNormalize ({error})") from None
+    if not isinstance(normalize, VecNormalize):
+        raise ValueError(
+            f"normalize must be a VecNormalize or the path of one, not {type(normalize).__name__}"
+        )
+    if not normalize.norm_obs:
+        return []
+    statistics = normalize.obs_rms
+    if isinstance(statistics, dict) or statistics.mean.shape != observations.shape:
+        raise ValueError(f"the VecNormalize is not for observations of shape {observations.shape}")
+    mean, deviation = statistics.mean.ravel(), np.sqrt(statistics.var + normalize.epsilon).ravel()
+    limit = np.full(len(mean), normalize.clip_obs)
+    return [Rescale(1 / deviation, -mean / deviation), Clip(-limit, limit)]
