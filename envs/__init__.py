@@ -1,1 +1,18 @@
-"""Scenes, geometry, dynamics and the Gymnasium environments."""
+"""Scenes, geometry, dynamics and the Gymnasium environments. Importing this registers them."""
+
+import gymnasium as gym
+
+from handrail.envs.dynamics import Dynamics
+from handrail.envs.scene import Scene, h_scene
+from handrail.envs.workspace import WorkspaceEnv
+from handrail.envs.workspace_vector import WorkspaceVectorEnv
+
+__all__ = ["Dynamics", "Scene", "WorkspaceEnv", "WorkspaceVectorEnv", "h_scene"]
+
+for _name in ("HWorkspace", "Workspace"):
+    gym.register(
+        f"handrail/{_name}-v0",
+        entry_point="handrail.envs.workspace:WorkspaceEnv",
+        vector_entry_point="handrail.envs.workspace_vector:WorkspaceVectorEnv",
+        max_episode_steps=300,
+    )

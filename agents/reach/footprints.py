@@ -1,0 +1,163 @@
+"""Over- and under-approximated footprints of a box of poses (Failing with Grace, Equation 7).
+
+Each is a convex polygon for each convex piece of the robot, relative to the box's centre, which keeps
+rounding small. Both leave a margin of `World.touch` for the rounding that remains.
+"""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from handrail.agents.reach.convex import area_of, clip, rectangle
+from handrail.envs.compiled import entry, kernel
+from handrail.envs.geometry import Pose, Step, World, pose_at, rotated, squared_distance_to_wall
+from handrail.envs.scene import Scene
+from handrail.envs.world import convex_pieces
+
+COMPASS = 16  # fixed directions in which an over-approximation is cut
+
+
+class Obstacles(NamedTuple):
+    """Triangles that tile what is not workspace, out to a distant frame."""
+
+    triangles: np.ndarray  # (n, 3, 2), counter-clockwise
+    boxes: np.ndarray  # (n, 4): left, bottom, right, top
+    frame: tuple[float, float, float, float]
+
+
+@lru_cache(maxsize=4)
+def obstacles_of(scene: Scene) -> Obstacles:
+    left, bottom, right, top = scene.bounds
+    margin = max(right - left, top - bottom) + 4 * scene.world().radius
+    frame = (left - margin, bottom - margin, right + margin, top + margin)
+    outside = shapely.Polygon(shapely.box(*frame).exterior, [scene.workspace.exterior])
+    blocks = [outside, *map(shapely.Polygon, scene.workspace.interiors)]
+    fans = [piece for block in blocks for piece in convex_pieces(block)]
+    triangles = np.array([fan[[0, i - 1, i]] for fan in fans for i in range(2, len(fan))])
+    return Obstacles(triangles, np.hstack([triangles.min(axis=1), triangles.max(axis=1)]), frame)
+
+
+@kernel
+def _support(world: World, piece: int, centre: Pose, half: Step, turn: Pose, x: float, y: float) -> float:
+    """How far along the unit vector (x, y) the piece gets, over the box. `turn` holds its half angle."""
+    farthest = -math.inf
+    for corner in range(world.pieces[piece], world.pieces[piece + 1]):
+        arm_x, arm_y = rotated(centre, world.corners[corner, 0], world.corners[corner, 1])
+        along, across, radius = x * arm_x + y * arm_y, abs(x * arm_y - y * arm_x), world.corners[corner, 2]
+        faces_it = half[2] >= math.pi or along >= radius * turn.cos
+        farthest = max(farthest, radius if faces_it else along * turn.cos + across * turn.sin)
+    return farthest + abs(x) * half[0] + abs(y) * half[1] + world.touch
+
+
+@entry
+def over_footprint(world: World, piece: int, centre: Pose, half: Step) -> np.ndarray:
+    """A polygon that holds the piece at every pose within `half` of `centre`."""
+    turn, reach = pose_at(0.0, 0.0, half[2]), world.radius + world.touch
+    polygon = rectangle(reach + half[0], reach + half[1])
+    for k in range(COMPASS):
+        x, y = math.cos(2 * math.pi * k / COMPASS), math.sin(2 * math.pi * k / COMPASS)
+        polygon = clip(polygon, x, y, _support(world, piece, centre, half, turn, x, y))
+    for edge in range(world.pieces[piece], world.pieces[piece + 1]):
+        x, y = rotated(centre, world.corners[edge, 3], world.corners[edge, 4])
+        polygon = clip(polygon, x, y, _support(world, piece, centre, half, turn, x, y))
+    return polygon
+
+
+@entry
+def under_footprint(world: World, piece: int, centre: Pose, half: Step) -> np.ndarray:
+    """A polygon, perhaps empty, that the piece covers at every pose within `half` of `centre`."""
+    polygon = rectangle(world.radius, world.radius)
+    if half[2] > 1.5:
+        return polygon[:0]
+    for heading in (centre.heading - half[2], centre.heading + half[2]):
+        end = pose_at(0.0, 0.0, heading)
+        for edge in range(world.pieces[piece], world.pieces[piece + 1]):
+            # A normal between the two end ones is their sum with weights that total 1 to 1 / cos.
+            offset = min(world.corners[edge, 5], world.corners[edge, 5] * math.cos(half[2]))
+            x, y = rotated(end, world.corners[edge, 3], world.corners[edge, 4])
+            polygon = clip(polygon, x, y, offset - abs(x) * half[0] - abs(y) * half[1] - 4 * world.touch)
+    return polygon
+
+
+@entry
+def parts_outside(obstacles: Obstacles, polygon: np.ndarray, x: float, y: float) -> list[np.ndarray]:
+    """The convex parts that lie in obstacles, of a polygon whose origin is at (x, y)."""
+    parts = [polygon][:0]
+    if len(polygon) == 0:
+        return parts
+    left, right = x + polygon[:, 0].min(), x + polygon[:, 0].max()
+    bottom, top = y + polygon[:, 1].min(), y + polygon[:, 1].max()
+    boxes, triangles = obstacles.boxes, obstacles.triangles
+    for i in range(len(boxes)):
+        if boxes[i, 0] > right or boxes[i, 2] < left or boxes[i, 1] > top or boxes[i, 3] < bottom:
+            continue
+        part = polygon
+        for k in range(3):
+            x0, y0 = triangles[i, k - 1, 0], triangles[i, k - 1, 1]
+            out_x, out_y = triangles[i, k, 1] - y0, x0 - triangles[i, k, 0]
+            if len(part):
+                part = clip(part, out_x, out_y, out_x * (x0 - x) + out_y * (y0 - y))
+        if len(part):
+            parts.append(part)
+    return parts
+
+
+@kernel
+def _depth_bound(world: World, part: np.ndarray, x: float, y: float) -> float:
+    """No point of `part` is farther than this from a wall: distance to one wall peaks at a vertex."""
+    least = math.inf
+    for wall in range(len(world.walls)):
+        farthest = 0.0
+        for k in range(len(part)):
+            farthest = max(farthest, squared_distance_to_wall(world, wall, x + part[k, 0], y + part[k, 1]))
+            if farthest >= least:
+                break
+        least = min(least, farthest)
+    return math.sqrt(least)
+
+
+@kernel
+def _centre_and_half(low: np.ndarray, high: np.ndarray, i: int) -> tuple[Pose, Step]:
+    centre = pose_at((low[i, 0] + high[i, 0]) / 2, (low[i, 1] + high[i, 1]) / 2, (low[i, 2] + high[i, 2]) / 2)
+    return centre, ((high[i, 0] - low[i, 0]) / 2, (high[i, 1] - low[i, 1]) / 2, (high[i, 2] - low[i, 2]) / 2)
+
+
+@entry(nogil=True)
+def violation_bounds(
+    world: World, obstacles: Obstacles, low: np.ndarray, high: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each box of poses, bounds on the robot's area outside the workspace (m²) and its depth (m).
+
+    They are infinite for a box that is not finite or that reaches beyond the obstacles' frame.
+    """
+    areas, depths = np.zeros(len(low)), np.zeros(len(low))
+    left, bottom, right, top = obstacles.frame
+    for i in range(len(low)):
+        centre, half = _centre_and_half(low, high, i)
+        reach = world.radius + max(half[0], half[1]) + world.touch
+        framed = left + reach < centre.x < right - reach and bottom + reach < centre.y < top - reach
+        if not (framed and math.isfinite(centre.heading + half[2])):
+            areas[i] = depths[i] = math.inf
+            continue
+        for piece in range(len(world.pieces) - 1):
+            footprint = over_footprint(world, piece, centre, half)
+            for part in parts_outside(obstacles, footprint, centre.x, centre.y):
+                areas[i] += abs(area_of(part))
+                depths[i] = max(depths[i], _depth_bound(world, part, centre.x, centre.y) + world.touch)
+    return areas, depths
+
+
+@entry(nogil=True)
+def wholly_unsafe(world: World, obstacles: Obstacles, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """For each box of poses, whether its under-approximated footprint leaves the workspace."""
+    unsafe = np.zeros(len(low), np.bool_)
+    for i in range(len(low)):
+        centre, half = _centre_and_half(low, high, i)
+        for piece in range(len(world.pieces) - 1):
+            footprint = under_footprint(world, piece, centre, half)
+            for part in parts_outside(obstacles, footprint, centre.x, centre.y):
+                unsafe[i] |= area_of(part) > world.touch * world.radius
+    return unsafe
