@@ -24,7 +24,7 @@ from handrail.envs.geometry import (
     wrapped,
 )
 from handrail.envs.observation import Encoding, encoding_of, observe, write_observation
-from handrail.envs.randomness import uniform
+from handrail.envs.randomness import new_streams, uniform
 from handrail.envs.scene import Scene, as_scene, finite_numbers
 
 GOAL_BONUS = 5.0
@@ -114,6 +114,12 @@ class Simulator:
         observations = np.empty((len(actions), 4), np.float32)
         _step(self._setting, self.states, self.episodes, self.streams, actions, observations)
         return observations
+
+
+def random_starts(scene: Scene, count: int, seed: int) -> np.ndarray:
+    """Uniformly random safe poses (count, 3)."""
+    streams = new_streams(np.random.default_rng(seed), count)
+    return random_safe_poses(scene.world(), scene.bounds, streams, np.arange(count))
 
 
 def _dynamics(dynamics: Any, disturbance: float | None, drift: Any) -> Dynamics:
