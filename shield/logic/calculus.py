@@ -1,0 +1,171 @@
+"""The proof rules for connectives, programs, loops and ODEs.
+
+Whatever needs a guess comes from an `Advisor`, and is proved here before it is used.
+"""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from handrail.shield.logic.execution import Flow, State, advance, flow
+from handrail.shield.logic.invariance import Valid, is_invariant
+from handrail.shield.logic.limits import Unsupported
+from handrail.shield.logic.solver import Answer, Solver
+from handrail.shield.logic.syntax import TRUE, Node, conjuncts, negate, negation_normal, written
+
+
+@dataclass(frozen=True)
+class Gap:
+    """An obligation that was not proved. `claim` is in the model's variables, and `answer` is z3's."""
+
+    role: str
+    claim: Node
+    state: State
+    answer: Answer
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One way to put an obligation to z3: with which of the facts, by which method, for how long."""
+
+    facts: frozenset[Node]
+    method: str
+    seconds: float
+
+
+class Advisor(Protocol):
+    def attempts(self, facts: tuple[Node, ...], goal: Node, effort: float) -> Iterable[Attempt]: ...
+
+    def invariants(self, calculus: "Calculus", loop: Node, state: State, goal: Node) -> Iterable[Node]:
+        """Candidates for the loop's invariant; at least one."""
+
+    def cuts(self, calculus: "Calculus", run: Flow, goal: Node) -> Iterable["Cuts"]:
+        """Batches of candidates for the ODE's invariants; at least one. The goal is tried after each."""
+
+
+@dataclass(frozen=True)
+class Cuts:
+    """Formulas in the flow's symbols, the highest derivative to take, and the share of the usual effort."""
+
+    formulas: Iterable[Node]
+    order: int = 1
+    effort: float = 1.0
+
+
+class Calculus:
+    def __init__(self, solver: Solver, advisor: Advisor) -> None:
+        self.solver, self.advisor = solver, advisor
+        self.invariants: dict[Node, Node] = {}  # the last one that closed the proof of each loop
+
+    def gap(self, state: State, goal: Node, role: str) -> Gap | None:
+        """None if the goal is proved to hold in the state."""
+        return next(self._gaps(state, negation_normal(goal), role), None)
+
+    def _gaps(self, state: State, goal: Node, role: str) -> Iterator[Gap]:
+        boxes = [part for part in goal.parts if "box" in part.ops and part.op != "!"]
+        match goal:
+            case Node("&", parts):
+                for part in parts:
+                    yield from self._gaps(state, part, role)
+            case Node("|", parts) if boxes:
+                others = (negate(part) for part in parts if part != boxes[-1])
+                yield from self._gaps(assume(state, *others), boxes[-1], role)
+            case Node("forall", (body,), name):
+                yield from self._gaps(state.forget([name]), body, role)
+            case Node("box", (program, post)):
+                for reached, rest in advance((program,), state):
+                    yield from self._undefined(reached)
+                    reached = replace(reached, needs=())
+                    if not rest:
+                        yield from self._gaps(reached, negation_normal(post), role)
+                        continue
+                    after = Node("box", (Node(";", rest[1:]), post)) if rest[1:] else post
+                    if gap := (self._loop if rest[0].op == "loop" else self._ode)(
+                        rest[0], reached, after, role
+                    ):
+                        yield gap
+            case _:
+                answer = self.decide(state, state.read(goal))
+                if answer.status != "unsat":
+                    yield Gap(role, goal, state, answer)
+
+    def _undefined(self, state: State) -> Iterator[Gap]:
+        for known, condition in state.needs:
+            answer = self.decide(replace(state, facts=state.facts[:known]), condition)
+            if answer.status != "unsat":
+                yield Gap("an assignment is defined", condition, state, answer)
+
+    def _loop(self, loop: Node, state: State, goal: Node, role: str) -> Gap | None:
+        """Induction. Only what the body writes is forgotten, so facts about constants are kept."""
+        gaps = []
+        for invariant in self.advisor.invariants(self, loop, state, goal):
+            anytime = during(loop, state, invariant)
+            gap = (
+                self.gap(state, invariant, "the invariant holds at first")
+                or self.gap(anytime, goal, role)
+                or self.gap(anytime, Node("box", (loop.parts[0], invariant)), "the invariant is kept")
+            )
+            if gap is None:
+                self.invariants[loop] = invariant
+                return None
+            gaps.append(gap)
+        return gaps[0]
+
+    def _ode(self, ode: Node, state: State, goal: Node, role: str) -> Gap | None:
+        """The solution where there is one, then differential cuts, then weakening."""
+        run = flow(ode, state, self.valid())
+        now, gaps = run.now, list[Gap]()
+        for cuts in self.advisor.cuts(self, run, goal):
+            proved = self.proved_cuts(replace(run, now=now), (), cuts)
+            now = now.assume(*proved)
+            if proved or not gaps:
+                gap = self.gap(now, goal, role)
+                if gap is None:
+                    return None
+                gaps.append(gap)
+        return gaps[-1]
+
+    def proved_cuts(self, run: Flow, context: tuple[Node, ...], cuts: Cuts) -> list[Node]:
+        """Those candidates that hold along the flow, given `context`. Each may rest on the ones before it."""
+        run = replace(run, start=run.start.assume(*context))
+        now, proved = run.now.assume(*context), []
+        for formula in cuts.formulas:
+            if formula not in now.facts and is_invariant(
+                run, now, formula, self.valid(cuts.effort), cuts.order
+            ):
+                now = now.assume(formula)
+                proved.append(formula)
+        return proved
+
+    def valid(self, effort: float = 1.0) -> Valid:
+        """A test of whether a first-order formula, in a state's symbols, is proved from its facts."""
+        return lambda state, goal: all(
+            self.decide(state, it, effort).status == "unsat" for it in conjuncts(goal)
+        )
+
+    def decide(self, state: State, goal: Node, effort: float = 1.0) -> Answer:
+        """The status is "unsat" if the facts prove the goal, and "sat" if they are shown not to."""
+        if goal == TRUE:
+            return Answer("unsat")
+        for attempt in self.advisor.attempts(state.facts, goal, effort):
+            facts = [fact for fact in state.facts if fact in attempt.facts]
+            answer = self.solver.counterexample(facts, goal, attempt.method, attempt.seconds)
+            if answer.status == "unsat" or (answer.status == "sat" and len(facts) == len(state.facts)):
+                return answer
+        return Answer("unknown")
+
+
+def assume(state: State, *formulas: Node) -> State:
+    """Add what can be read of these formulas. To leave an assumption out is always sound."""
+    for formula in formulas:
+        for part in conjuncts(formula):
+            with contextlib.suppress(Unsupported):
+                state = state.assume(state.read(part))
+    return state
+
+
+def during(loop: Node, state: State, invariant: Node) -> State:
+    """The state after any number of rounds of a loop that keeps the invariant."""
+    changed = written(loop.parts[0])
+    return assume(replace(state, steps=()).forget(changed).record(loop, changed), invariant)

@@ -1,0 +1,87 @@
+"""Turns the solver's values into runs and failing branches that a person can follow."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+
+from handrail.shield.logic.arithmetic import approximate
+from handrail.shield.logic.calculus import Gap
+from handrail.shield.logic.execution import State
+from handrail.shield.logic.model import Model
+from handrail.shield.logic.syntax import Node, variable
+
+_LONGEST_FORMULA = 200
+
+
+@dataclass(frozen=True)
+class Event:
+    """A statement of a run and the values that it sets. The first event has no statement, and sets them all.
+
+    Values are exact, except that an irrational one is rounded.
+    """
+
+    statement: Node | None
+    values: Mapping[str, Fraction]
+    duration: Fraction | None = None
+
+
+def events(end: State, symbols: Mapping[str, Fraction], model: Model) -> tuple[Event, ...]:
+    """The path to `end`, with the solver's values for its symbols. Those it left open are 0."""
+
+    def value(term: Node) -> Fraction:
+        return approximate(term, {name: symbols.get(name, Fraction(0)) for name in term.free})
+
+    run = [Event(None, {name: value(variable(name)) for name in model.names if name in model.formula.free})]
+    for step in end.steps:
+        values = {name: value(term) for name, term in step.values.items()}
+        run.append(Event(step.statement, values, None if step.duration is None else value(step.duration)))
+    return tuple(run)
+
+
+def describe_run(run: tuple[Event, ...]) -> str:
+    return "\n".join(["this run breaks the postcondition:", *map(_line, run)])
+
+
+def describe_gap(gap: Gap, model: Model) -> str:
+    headline = f"could not show that {gap.role}: {_short(gap.claim)}"
+    steps = gap.state.steps
+    if gap.answer.status == "sat":
+        try:
+            run = list(events(gap.state, gap.answer.values, model))
+        except ValueError:  # a value on the way is undefined
+            run = [Event(None, {it: gap.answer.values[it] for it in model.names if it in gap.answer.values})]
+            run += [Event(step.statement, {}) for step in steps if step.statement.op != "loop"]
+        if len(run) > 1 and run[1].statement and run[1].statement.op == "loop":
+            run[:2] = [Event(None, {**run[0].values, **run[1].values})]
+        if unsolved := [step for step in steps if step.duration and not step.solved]:
+            headline += f"\nthe ODE {{{_short(unsolved[-1].statement.parts[0])}}} has no polynomial solution,"
+            headline += " and its proved invariants allow the values below; annotate it with @invariant"
+        return "\n".join(
+            [headline, "it fails on this branch, from a state that may be unreachable:", *map(_line, run)]
+        )
+    branch = [f"  {_short(step.statement)}" for step in steps if step.statement.op != "loop"]
+    return "\n".join(
+        [headline, "z3 gave no answer in time" + (", on this branch:" if branch else ""), *branch]
+    )
+
+
+def _line(event: Event) -> str:
+    values = ", ".join(f"{name} = {_number(value)}" for name, value in event.values.items())
+    if event.statement is None:
+        return f"  start with {values or 'any state'}"
+    action = _short(event.statement)
+    if event.duration is not None:
+        action = f"{{{_short(event.statement.parts[0])}}} for {_number(event.duration)}"
+    return f"  {action}  gives {values}" if values else f"  {action}"
+
+
+def _number(value: Fraction) -> str:
+    if value.denominator < 10_000 and abs(value) < 1e9:
+        return str(value)
+    return f"{Decimal(value.numerator) / value.denominator:.9g}"
+
+
+def _short(node: Node) -> str:
+    text = str(node)
+    return text if len(text) <= _LONGEST_FORMULA else f"{text[:_LONGEST_FORMULA]}..."

@@ -1,0 +1,314 @@
+"""`Model`: one entry of a .kyx file, and what a shield needs to know about it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from handrail.shield.logic.arithmetic import approximate, decimal
+from handrail.shield.logic.definitions import suggestion
+from handrail.shield.logic.limits import Unsupported
+from handrail.shield.logic.polynomial import excess, unknown
+from handrail.shield.logic.printer import formula_lines
+from handrail.shield.logic.syntax import (
+    COMPARISONS,
+    ONE,
+    PIECEWISE,
+    QUANTIFIERS,
+    ZERO,
+    Node,
+    all_of,
+    conjuncts,
+    connected,
+    find,
+    operands,
+    quantify,
+    walk,
+    written,
+)
+
+FLOAT32_ROUNDING = 2.0**-22
+"""A relative error that covers a few roundings to float32."""
+FLOAT64_ROUNDING = 2.0**-46
+"""A relative error that covers a short computation in float64."""
+TOLERANCE = 1e-6
+
+Kind = Literal["controller", "model", "quantitative"]
+Names = tuple[str, ...]
+
+_OUTSIDE = {
+    "blank": "it is an exercise with blanks",
+    "dual": "it is a hybrid game",
+    "diamond": "it has a diamond modality",
+    "predicate": "the predicate `{}` has no definition",
+    "program": "the program `{}` has no definition",
+    "call": "the function `{}` is transcendental, or has no definition",
+    "'": "it has a differential symbol outside an ODE",
+}
+
+
+@dataclass(frozen=True)
+class Clock:
+    """A variable that each round resets to 0 and that runs at rate 1, and the most that it may reach."""
+
+    name: str
+    bound: Node | None = None
+    strict: bool = False
+
+    def allows(self, period: float, values: Mapping[str, float]) -> bool:
+        """Whether a round may last `period`, given values for the names in `bound.free`."""
+        if self.bound is None:
+            return True
+        bound = approximate(
+            self.bound, {name: decimal(name, values[name]) for name in self.bound.free & values.keys()}
+        )
+        return COMPARISONS["<" if self.strict else "<="](decimal("period", period), bound)
+
+
+@dataclass(frozen=True)
+class Model:
+    """A theorem of differential dynamic logic, with its definitions expanded.
+
+    `constants` and `variables` are the declared names, and `source` is where the entry starts. What speaks of
+    rounds needs the form `init -> [{ctrl; plant}*]safe`, and raises a `ValueError` for any other.
+    """
+
+    name: str
+    formula: Node
+    constants: tuple[str, ...]
+    variables: tuple[str, ...]
+    source: str = field(default="<model>", compare=False)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.constants + self.variables
+
+    def error(self, cause: str) -> ValueError:
+        return ValueError(f'{self.source}: model "{self.name}": {cause}')
+
+    def require_known(self, *names: str) -> None:
+        for name in names:
+            if name not in self.names:
+                raise self.error(f"it has no variable or constant `{name}`{suggestion(name, self.names)}")
+
+    def require_fragment(self) -> None:
+        """Raise `Unsupported`, with the reason, if the prover has no rule for some part of the problem."""
+        nodes = list(walk(_without_annotations(self.formula)))
+        for op, reason in _OUTSIDE.items():
+            for node in nodes:
+                if (node.op == op and not (op == "call" and node.name in PIECEWISE)) or (
+                    op == "'" and op in node.name
+                ):
+                    raise Unsupported(reason.format(node.name))
+        if "blank" in self.formula.ops:
+            raise Unsupported(_OUTSIDE["blank"])
+
+    @functools.cached_property
+    def _form(self) -> tuple[Node, Node, Node]:
+        premises, goal = [], self.formula
+        while goal.op == "->":
+            premises.append(goal.parts[0])
+            goal = goal.parts[1]
+        if goal.op != "box" or goal.parts[0].op != "loop" or "loop" in goal.parts[0].parts[0].ops:
+            raise self.error(
+                "monitors need the form `init -> [{ctrl; plant}*]safe`, with no loop inside the loop"
+            )
+        return all_of(*premises), *goal.parts  # type: ignore[return-value]
+
+    @property
+    def init(self) -> Node:
+        return self._form[0]
+
+    @property
+    def loop(self) -> Node:
+        return self._form[1]
+
+    @property
+    def safe(self) -> Node:
+        return self._form[2]
+
+    @property
+    def invariant(self) -> Node | None:
+        """The loop's annotation. `prove(model).invariant` is there even if the prover had to find one."""
+        return all_of(*self.loop.parts[1:]) if self.loop.parts[1:] else None
+
+    @property
+    def assumptions(self) -> Node:
+        """What `init` says of the names that the program never changes. The proof may use it in any round."""
+        changed = set(written(self.loop.parts[0]))
+        groups = [all_of(*group) for group in connected(conjuncts(self.init), changed)]
+        return all_of(*(quantify("exists", sorted(changed), it) for it in groups if it.free - changed))
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        """The names, constants included, that some path of a round reads before it writes them."""
+        read = _reads(self.loop.parts[0], frozenset())[0]
+        return tuple(name for name in self.names if name in read)
+
+    @property
+    def controls(self) -> tuple[str, ...]:
+        """The variables that a round may assign before its first ODE, disturbances and clock included."""
+        return tuple(dict.fromkeys(_assigned_first(self.loop.parts[0])[0]))
+
+    @property
+    def evolving(self) -> tuple[str, ...]:
+        """The variables of the ODEs."""
+        return tuple(dict.fromkeys(rate.name for rate in find(self.loop.parts[0], "rate")))
+
+    @property
+    def clock(self) -> Clock | None:
+        """The clock that the ODEs share, if any; of several, one that their domains bound."""
+        body, clocks = self.loop.parts[0], []
+        odes = find(body, "ode")
+        for name in self.evolving:
+            sets = [it for it in find(body, ":=", ":*") if it.name == name]
+            ticks = all(Node("rate", (ONE,), name) in ode.parts[0].parts for ode in odes)
+            if ticks and name not in self.reads and all(it.parts == (ZERO,) for it in sets):
+                limits = [_limits(name, ode, self.evolving) for ode in odes]
+                clocks += [it for it in limits[0] if all(it in other for other in limits)] or [Clock(name)]
+        return min(clocks, key=lambda it: it.bound is None, default=None)
+
+    def check_constants(self, values: Mapping[str, float]) -> None:
+        """Raise a `ValueError` that names the assumption, if no initial state has these values."""
+        from handrail.shield.logic.monitors import violated
+
+        self.require_known(*values)
+        if broken := violated(self.init, values):
+            given = ", ".join(
+                f"{name} = {values[name]}" for name in values if any(name in it.free for it in broken)
+            )
+            raise self.error(f"{given} breaks the assumption `{all_of(*broken)}`")
+
+    def controller_monitor(
+        self,
+        pre: Mapping[str, float],
+        post: Mapping[str, float],
+        *,
+        sensor_error: Mapping[str, float] | None = None,
+        match: float = FLOAT64_ROUNDING,
+    ) -> bool:
+        """Whether the controller can take `pre`, which holds the constants too, to a state with these `post` values.
+
+        It must be able to from every state within `sensor_error` of `pre`. See `compile_monitor` for `match`.
+        """
+        errors = sensor_error or {}
+        monitor = _compiled(self, "controller", tuple(pre), tuple(post), tuple(errors), match)
+        return monitor(*pre.values(), *post.values(), *errors.values())
+
+    def model_monitor(
+        self,
+        pre: Mapping[str, float],
+        post: Mapping[str, float],
+        *,
+        tolerance: float = TOLERANCE,
+        sensor_error: Mapping[str, float] | None = None,
+    ) -> bool:
+        """Whether a round can take `pre` to `post`, allowing for errors in both.
+
+        Each value may be off by its `sensor_error` and its rounding to float32, each post value by `tolerance` more.
+        """
+        from handrail.shield.logic.modelplex import after
+
+        errors = sensor_error or {}
+        self.require_known(*errors)
+        if not all(error >= 0 for error in (tolerance, *errors.values())):
+            raise ValueError("the tolerance and the sensor errors must not be negative")
+        monitor = _compiled(self, "model", tuple(pre), tuple(post), (*pre, *map(after, post)), 0.0)
+        radii = [
+            FLOAT32_ROUNDING * abs(value) + errors.get(name, 0.0)
+            for it in (pre, post)
+            for name, value in it.items()
+        ]
+        return monitor(*pre.values(), *post.values(), *radii, tolerance)
+
+    def quantitative_monitor(self, pre: Mapping[str, float], post: Mapping[str, float]) -> float:
+        """The model monitor as a signed distance: the more negative, the farther off the model."""
+        return _compiled(self, "quantitative", tuple(pre), tuple(post), (), 0.0)(
+            *pre.values(), *post.values()
+        )
+
+    def to_kyx(self) -> str:
+        """The entry as text that `load_models` reads back as an equal model."""
+        sorts = {"call": "Real", "predicate": "Bool", "program": "HP"}
+        undefined = [it for it in find(self.formula, *sorts) if it.name not in (*PIECEWISE, "old")]
+        piecewise = sorted({it.name for it in find(self.formula, "call")} & PIECEWISE.keys())
+        definitions = [f"import kyx.math.{{{','.join(piecewise)}}};"] if piecewise else []
+        definitions += [f"Real {name};" for name in self.constants]
+        for it in {it.name: it for it in undefined}.values():
+            parameters = ", ".join(f"Real x{index}" for index in range(len(it.parts)))
+            whole = it.op == "call" and not it.parts
+            definitions.append(
+                f"import kyx.math.{it.name};" if whole else f"{sorts[it.op]} {it.name}({parameters});"
+            )
+        blocks = {
+            "Definitions": definitions,
+            "ProgramVariables": [f"Real {name};" for name in self.variables if "'" not in name],
+            "Problem": formula_lines(self.formula),
+        }
+        text = "".join(
+            "\n  ".join([title, *lines]) + "\nEnd.\n\n" for title, lines in blocks.items() if lines
+        )
+        name = self.name.replace("\\", "\\\\").replace('"', '\\"')
+        return f'ArchiveEntry "{name}"\n\n{text}End.\n'
+
+
+@functools.lru_cache(maxsize=1024)
+def _compiled(
+    model: Model, kind: Kind, pre: Names, post: Names, uncertain: Names, match: float
+) -> Callable[..., Any]:
+    from handrail.shield.logic.monitors import compile_monitor
+
+    return compile_monitor(model, kind, pre, post, uncertain=uncertain, match=match)
+
+
+def _without_annotations(node: Node) -> Node:
+    parts = node.parts[: {"loop": 1, "ode": 2}.get(node.op)]
+    return node.with_parts(map(_without_annotations, parts)) if node.ops & {"loop", "ode"} else node
+
+
+def _limits(clock: str, ode: Node, evolving: tuple[str, ...]) -> list[Clock]:
+    limits = []
+    for condition in conjuncts(ode.parts[1]):
+        if condition.op in ("<", "<=", ">=", ">"):
+            bound = (excess(condition) + unknown(clock)).node()
+            if bound.free.isdisjoint(evolving):
+                limits.append(Clock(clock, bound, strict="=" not in condition.op))
+    return limits
+
+
+def _reads(node: Node, done: frozenset[str]) -> tuple[set[str], frozenset[str]]:
+    """What is read that is not among the `done` writes, and what is surely written afterwards."""
+    read = set[str]()
+    match node:
+        case Node(";" | "box", parts):
+            for part in parts:
+                more, done_after = _reads(part, done)
+                read, done = read | more, done_after
+            return read, done
+        case Node("++", branches):
+            results = [_reads(branch, done) for branch in branches]
+            return read.union(*(more for more, _ in results)), frozenset.intersection(
+                *(it for _, it in results)
+            )
+        case Node("variable" | "rate", name=name):
+            read = {name} - done
+    inner = done | {node.name} if node.op in QUANTIFIERS else done
+    read = read.union(*(_reads(part, inner)[0] for part in node.parts[: 2 if node.op == "ode" else None]))
+    return read, done | {node.name} if node.op in (":=", ":*") else done
+
+
+def _assigned_first(program: Node) -> tuple[list[str], bool]:
+    """What is assigned before an ODE, and whether some path gets through with no ODE."""
+    if program.op == "++":
+        results = [_assigned_first(branch) for branch in program.parts]
+        return [name for names, _ in results for name in names], any(through for _, through in results)
+    if program.op != ";":
+        return [program.name] if program.op in (":=", ":*") else [], program.op != "ode"
+    assigned = []
+    for names, through in map(_assigned_first, operands(program, ";")):
+        assigned += names
+        if not through:
+            return assigned, False
+    return assigned, True

@@ -1,0 +1,83 @@
+"""`prove`: decides what it can about a model in the time given, and explains the rest."""
+
+import contextlib
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from handrail.shield.logic.calculus import Calculus
+from handrail.shield.logic.execution import State
+from handrail.shield.logic.explanation import Event, describe_gap, describe_run, events
+from handrail.shield.logic.limits import OutOfTime, Unsupported, time_limit
+from handrail.shield.logic.model import Model
+from handrail.shield.logic.refutation import failures
+from handrail.shield.logic.search import Search
+from handrail.shield.logic.solver import Solver
+from handrail.shield.logic.syntax import Node, find, negation_normal
+
+_FIRST_QUESTION_SECONDS = 0.1
+_GROWTH = 4
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The result of `prove`.
+
+    `run` is the counterexample of a refuted model: its initial state, then each statement executed.
+    `invariant` is the one with which the outermost loop of a proved model was proved.
+    """
+
+    status: Literal["proved", "refuted", "unknown"]
+    reason: str
+    run: tuple[Event, ...] = ()
+    invariant: Node | None = None
+    seconds: float = 0.0
+
+
+def prove(model: Model, timeout: float = 10) -> Verdict:
+    """Prove or refute a model with z3 within `timeout` seconds. Anything else is "unknown", with the reason."""
+    if not 0 < timeout < math.inf:
+        raise ValueError(f"the timeout must be a positive number of seconds, not {timeout}")
+    started = time.monotonic()
+    verdict = Verdict("unknown", f"no answer within {timeout:g} s")
+    try:
+        with time_limit(timeout), Solver() as solver:
+            model.require_fragment()
+            for verdict in _verdicts(model, solver, timeout):
+                if verdict.status != "unknown":
+                    break
+    except OutOfTime:
+        pass
+    except Unsupported as error:
+        verdict = Verdict("unknown", f"outside the fragment: {error}")
+    except RecursionError:
+        verdict = Verdict("unknown", "outside the fragment: too many loops and ODEs in a row")
+    return replace(verdict, seconds=time.monotonic() - started)
+
+
+def _verdicts(model: Model, solver: Solver, timeout: float) -> Iterator[Verdict]:
+    """Alternate proof and refutation, giving z3 longer for each question every time round."""
+    seconds, rounds = _FIRST_QUESTION_SECONDS, 2
+    while True:
+        calculus = Calculus(solver, Search(model.formula, seconds))
+        gap = calculus.gap(State(), model.formula, "the postcondition holds")
+        if gap is None:
+            loops = find(model.formula, "loop")
+            yield Verdict(
+                "proved",
+                "z3 proved every obligation",
+                invariant=calculus.invariants.get(loops[-1]) if loops else None,
+            )
+            return
+        yield Verdict("unknown", describe_gap(gap, model))
+        with contextlib.suppress(OutOfTime, Unsupported), time_limit(timeout / 8):
+            for end in failures(negation_normal(model.formula), State(), rounds):
+                answer = solver.example(end.conditions(), "nlsat", seconds)
+                if answer.status == "sat":
+                    run = events(end, answer.values, model)
+                    yield Verdict("refuted", describe_run(run), run)
+        if seconds > timeout:
+            return
+        seconds, rounds = seconds * _GROWTH, rounds + 1

@@ -1,0 +1,63 @@
+"""The process in which z3 runs: a JSON question a line in, a JSON answer a line out.
+
+z3 does not always honour its own time limit, and a signal reaches only a main thread. So it has a process
+to itself, which a watchdog ends. This file is run by its path, and imports nothing of handrail.
+"""
+
+import faulthandler
+import json
+import os
+import sys
+from typing import Any
+
+GRACE_SECONDS = 0.25
+MEMORY_MEGABYTES = 1500
+
+
+def answer(script: str, method: str, seconds: float) -> dict[str, Any]:
+    import z3
+
+    z3.set_param("memory_max_size", MEMORY_MEGABYTES)
+    name, _, setting = method.partition(":")
+    ordering = {"variable_ordering_strategy": int(setting)} if setting.isdigit() else {}
+    tactics = {
+        "nlsat": lambda: z3.Then(
+            "simplify", "propagate-values", "solve-eqs", z3.With("qfnra-nlsat", **ordering)
+        ),
+        "smt": lambda: z3.Then("simplify", "propagate-values", "solve-eqs", "smt"),
+        "nlqsat": lambda: z3.Then("simplify", "qe-light", "nlqsat"),
+    }
+    solver = tactics[name]().solver()
+    solver.set(timeout=max(1, int(1000 * seconds)))
+    solver.from_string(script)
+    status = solver.check()
+    values = {}
+    if status == z3.sat:
+        model = solver.model()
+        for symbol in model.decls():
+            value = model[symbol]
+            if z3.is_algebraic_value(value):
+                value = value.approx(30)
+            if z3.is_rational_value(value):
+                values[symbol.name()] = value.as_string()
+    return {"status": str(status), "values": values}
+
+
+def serve() -> None:
+    sys.path[:] = json.loads(sys.stdin.readline())
+    import z3  # noqa: F401  (loading it must not count against the first question)
+
+    with open(os.devnull, "w") as nowhere:
+        for line in sys.stdin:
+            question = json.loads(line)
+            faulthandler.dump_traceback_later(question["seconds"] + GRACE_SECONDS, exit=True, file=nowhere)
+            try:
+                reply = answer(**question)
+            except Exception as error:
+                reply = {"status": "unknown", "values": {}, "error": str(error)}
+            faulthandler.cancel_dump_traceback_later()
+            print(json.dumps(reply), flush=True)
+
+
+if __name__ == "__main__":
+    serve()
