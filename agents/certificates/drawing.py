@@ -1,0 +1,85 @@
+"""The map of a certificate: from where the robot can collide, and how deeply."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import shapely
+
+from handrail.agents.certificates.certificate import Certificate
+from handrail.agents.certificates.tree import CLOSED, OPEN, leaves
+from handrail.envs.compiled import entry
+from handrail.envs.scene import Scene
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PIXELS = 600  # along the scene's longer side
+
+
+def draw_certificate(certificate: Certificate, scene: Scene) -> "Figure":
+    """The bound on penetration for each start position, over all headings, with the colliding start.
+
+    An invariant certificate has no such place, so its map shows where the proof needed small cells.
+    """
+    from matplotlib.colors import LogNorm, Normalize
+    from matplotlib.figure import Figure
+
+    left, bottom, right, top = scene.bounds
+    figure = Figure(figsize=(7, 1.2 + min(5.2 * (top - bottom) / (right - left), 8)), layout="constrained")
+    axes = figure.add_subplot(aspect="equal", xlabel="x (m)", ylabel="y (m)")
+    image = _raster(certificate, scene)
+    if certificate.status == "invariant":
+        title = f"Proved never to collide, with {certificate.cells:,} cells"
+        image, label, colours, norm = (
+            1000 / np.ma.masked_equal(image, 0),
+            "narrowest cell (mm)",
+            "Blues_r",
+            LogNorm(),
+        )
+    else:
+        within = "one step" if certificate.steps == 1 else f"{certificate.steps} steps"
+        title = f"Proved: at most {1000 * certificate.max_penetration:.1f} mm into a wall within {within}"
+        image, label, colours = 1000 * np.ma.masked_equal(image, 0), "bound on penetration (mm)", "YlOrRd"
+        norm = Normalize(0, 1000 * certificate.max_penetration)  # type: ignore[assignment]
+    shown = axes.imshow(
+        image.T,
+        origin="lower",
+        extent=(left, right, bottom, top),
+        cmap=colours,
+        norm=norm,
+        interpolation="nearest",
+    )
+    figure.colorbar(shown, label=f"{label}, by the robot's position", shrink=0.85)
+
+    for ring in shapely.get_rings(scene.workspace):
+        axes.plot(*ring.xy, color="black", linewidth=1.5)
+    if certificate.collision is not None:
+        state, found = certificate.collision.state, 1000 * certificate.collision.penetration
+        outline = scene.footprint(state).exterior
+        axes.plot(*outline.xy, color="tab:blue", label=f"from this start it gets {found:.1f} mm in")
+        axes.plot(*state[:2], "o", color="tab:blue", markersize=3)
+        figure.legend(loc="outside lower center", frameon=False)
+    pad = 0.02 * max(right - left, top - bottom)
+    axes.set(title=title, xlim=(left - pad, right + pad), ylim=(bottom - pad, top + pad))
+    return figure
+
+
+def _raster(certificate: Certificate, scene: Scene) -> np.ndarray:
+    """For each pixel (x, y) the greatest depth of an open cell or, if there is none, 1 / the least width."""
+    corner, size = np.array(scene.bounds[:2]), np.subtract(scene.bounds[2:], scene.bounds[:2])
+    image = np.zeros(np.ceil(PIXELS * size / size.max()).astype(int))
+    depths, invariant = certificate.depths.astype(float), certificate.status == "invariant"
+    for low, high in leaves(certificate.codes, scene, CLOSED if invariant else OPEN):
+        values = 1 / (high - low)[:, :2].max(axis=1) if invariant else depths[: len(low)]
+        depths = depths[len(low) :]
+        first, last = ((ends[:, :2] - corner) / size * image.shape for ends in (low, high))
+        _paint(image, np.floor(first).astype(int), np.ceil(last).astype(int), values)
+    return image
+
+
+@entry
+def _paint(image: np.ndarray, first: np.ndarray, last: np.ndarray, values: np.ndarray) -> None:
+    for i in range(len(values)):
+        for x in range(first[i, 0], min(last[i, 0], image.shape[0])):
+            for y in range(first[i, 1], min(last[i, 1], image.shape[1])):
+                image[x, y] = max(image[x, y], values[i])

@@ -1,0 +1,109 @@
+"""`certify`: branch and bound over cells, for a proof of invariance or else the tightest bound in time."""
+
+import math
+import time
+
+import numpy as np
+
+from handrail.agents.certificates.certificate import Certificate, Collision, require_steps
+from handrail.agents.certificates.cover import Cover
+from handrail.agents.certificates.replay import NO_COLLISION, penetrations
+from handrail.agents.certificates.workers import ROWS_AT_ONCE, thread_count
+from handrail.agents.policy import Policy
+
+MAP_CELLS = 30_000  # open cells at which a map is fine enough
+TRIES = 512  # starts in a round of search
+
+
+def certify(
+    policy: Policy,
+    seconds: float = 60.0,
+    steps: int = 1,
+    tolerance: float = 0.002,
+    threads: int | None = None,
+) -> Certificate:
+    """Prove that the policy never collides, or else bound its penetration within `steps` steps.
+
+    It stops when the proof closes, when the bound is within `tolerance` metres of a collision that it
+    found, or after about `seconds`, not counting compilation. The result is sound whichever comes first.
+    """
+    require_steps(steps)
+    if not (seconds >= 0 and 0 <= tolerance < math.inf):
+        raise ValueError(f"seconds and tolerance must be at least 0, not {seconds} and {tolerance}")
+    cover = Cover(policy, steps, thread_count(threads))
+    search = _Search(cover)
+    search.among(cover.split(np.array([0])))
+    cover.measure(np.arange(len(cover)))  # the last kernels are now compiled
+    started = time.monotonic()
+    _close(cover, search, started + seconds / 2)
+    _tighten(cover, search, tolerance, started + seconds)
+    return cover.certificate(search.deepest)
+
+
+def _close(cover: Cover, search: "_Search", deadline: float) -> None:
+    """Halve the widest open cells, until none is left, or some cannot close and there are enough for a map."""
+    while time.monotonic() < deadline and not (search.deepest and len(cover) >= MAP_CELLS / cover.steps):
+        widths = cover.widths()
+        rows = _greatest(widths, widths > 0, min(_batch(cover, 4), cover.room))
+        if len(rows) == 0:
+            return
+        halves = cover.split(rows)
+        if search.deepest is None:
+            search.among(halves)
+
+
+def _tighten(cover: Cover, search: "_Search", tolerance: float, deadline: float) -> None:
+    """Measure the open cells, then halve those whose bounds are the highest."""
+    while time.monotonic() < deadline and not cover.measured.all():
+        cover.measure(np.flatnonzero(~cover.measured)[: max(_batch(cover, 2) // cover.steps, 64)])
+    while time.monotonic() < deadline:
+        found = search.deepest.penetration if search.deepest else -math.inf
+        wanted = (cover.depths > found + tolerance) & (cover.widths() > 0)
+        rows = _greatest(cover.depths, wanted, min(max(_batch(cover, 1) // cover.steps, 32), cover.room))
+        if len(rows) == 0:
+            return
+        halves = cover.split(rows)
+        cover.measure(halves, enough=max(found, 0.0))
+        search.among(halves)
+
+
+def _batch(cover: Cover, pieces: int) -> int:
+    """Enough cells to keep every thread busy and to outweigh the bookkeeping, and few enough to stop on time."""
+    return max(pieces * cover.threads * ROWS_AT_ONCE, len(cover) // 64)
+
+
+def _greatest(values: np.ndarray, wanted: np.ndarray, count: int) -> np.ndarray:
+    """The rows of at most `count` of the wanted values, the greatest."""
+    rows = np.flatnonzero(wanted)
+    return rows if len(rows) <= count else rows[np.argpartition(-values[rows], count)[:count]]
+
+
+class _Search:
+    """Looks for the deepest collision, from random starts in open cells and around the best so far."""
+
+    def __init__(self, cover: Cover) -> None:
+        self.cover, self.random = cover, np.random.default_rng(0)
+        self.deepest: Collision | None = None
+
+    def among(self, rows: np.ndarray) -> None:
+        if len(rows) == 0:
+            return
+        cover, random, policy = self.cover, self.random, self.cover.policy
+        rows = random.choice(rows, max(TRIES // cover.steps, 32))
+        starts = random.uniform(cover.low[rows], cover.high[rows])
+        if self.deepest is not None:
+            scales = cover.radius * 10 ** random.uniform(-4, -1, (len(starts) // 2, 1))
+            starts[: len(scales)] = self.deepest.state + scales * random.normal(
+                size=starts[: len(scales)].shape
+            )
+        starts[:, 2] %= 2 * math.pi
+        starts = starts[policy.scene.is_safe(starts)]
+        factors = 1 + policy.dynamics.disturbance * random.choice([-1, 1], starts.shape)
+        depths = penetrations(policy, starts, factors, cover.steps)
+        known = self.deepest.penetration if self.deepest else NO_COLLISION
+        if depths.max(initial=NO_COLLISION) > known:
+            best = [depths.argmax()]
+            # Float32 sums depend on the batch, and a replay runs one start alone.
+            depth = float(penetrations(policy, starts[best], factors[best], cover.steps)[0])
+            if depth > known:
+                self.deepest = Collision(tuple(*starts[best].tolist()), tuple(*factors[best].tolist()), depth)

@@ -1,0 +1,26 @@
+"""Runs a compiled function over the rows of arrays, on several cores."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+
+ROWS_AT_ONCE = 1024
+
+
+def thread_count(threads: int | None) -> int:
+    """`threads`, or by default every core that this process may use."""
+    if threads is not None and threads < 1:
+        raise ValueError(f"threads must be at least 1, not {threads}")
+    return threads or joblib.cpu_count()
+
+
+def by_rows(function: Callable[..., np.ndarray], threads: int, *arrays: np.ndarray) -> np.ndarray:
+    """`function(*arrays)`, in pieces that do not depend on the number of threads."""
+    firsts = range(0, len(arrays[0]), ROWS_AT_ONCE)
+    if len(firsts) <= 1:
+        return function(*arrays)
+    with ThreadPoolExecutor(threads) as pool:
+        pieces = pool.map(lambda i: function(*(array[i : i + ROWS_AT_ONCE] for array in arrays)), firsts)
+        return np.concatenate(list(pieces))
