@@ -97,7 +97,7 @@ def _linear_equations(name: str, facts: list[Node]) -> list[tuple[int, Node]]:
     """Equations that can be solved for `name`, each with how awkward that is, the easiest first."""
     found = []
     for fact in facts:
-        if fact.op == "=" and name in fact.free and len(row := _coefficients(fact, name) or ()) == 2:
+        if fact.op == "=" and name in fact.free and len(row := _coefficients(fact, name) or []) == 2:
             renames = all(side.op == "variable" for side in fact.parts) and "⁺" in fact.parts[0].name
             found.append((0 if renames else 1 if row[1].constant else 1 + row[1].node().size, fact))
     return sorted(found, key=lambda item: item[0])
@@ -118,7 +118,7 @@ def _without(name: str, facts: list[Node]) -> Iterator[Node]:
     equations = _linear_equations(name, facts)
     if equations and equations[0][0] <= 1:
         equation = equations[0][1]
-        constant, slope = _coefficients(equation, name) or ()
+        constant, slope = _coefficients(equation, name) or []
         value = (-constant * slope.reciprocal()).node()
         for own, other in (equation.parts, equation.parts[::-1]):
             value = other if own == variable(name) and name not in other.free else value
@@ -193,7 +193,7 @@ def _fourier_motzkin(rows: list[Row], known: Known) -> Iterator[Node]:
 
 
 def _virtual_substitution(rows: list[Row], known: Known) -> Iterator[Node]:
-    """Weispfenning's test points: minus infinity, each root, and just right of each root of a strict bound."""
+    """Weispfenning's test points: minus infinity, each root, and just right of a strict bound's root."""
     one = Polynomial.of(1)
     equations = [(row, op) for row, op in rows if op == "=" and len(row) > 1]
     if not equations:
@@ -238,7 +238,7 @@ def _near_root(row: list[Polynomial], op: str, root: Root, just_right: bool, kno
 
 
 def _normalised(it: Polynomial) -> tuple[Polynomial, int]:
-    """The multiple with whole, coprime coefficients whose first is positive, and the sign of the multiplier."""
+    """The multiple with coprime coefficients whose first is positive, and the multiplier's sign."""
     values = it.terms.values()
     sign = 1 if it.terms[min(it.terms, key=lambda monomial: (not monomial, monomial))] > 0 else -1
     scale = Fraction(math.lcm(*(c.denominator for c in values)), math.gcd(*(c.numerator for c in values)))

@@ -86,8 +86,8 @@ class _Writer:
 
     def term(self, term: Node) -> Ball:
         match term:
-            case Node("number", value=value):
-                return self.constant(value)
+            case Node("number"):
+                return self.constant(term.value)
             case Node("variable", name=name):
                 return self.inputs[name]
             case Node("neg", (inner,)):

@@ -26,7 +26,7 @@ __doc__ = {about!r}
 
 
 def load_function(source: str, about: str, check: Callable[[], None]) -> Callable[..., Any]:
-    """The function `monitor` of `source`. Its file is written only once `check` has passed, and records that."""
+    """The function `monitor` of `source`. That its file exists records that `check` has passed."""
     text = _HEADER.format(about=about) + source
     stem = f"monitor_{hashlib.sha256(text.encode()).hexdigest()[:32]}"
     name, path = f"{__name__}.{stem}", cache_folder() / "monitors" / f"{stem}.py"

@@ -189,9 +189,9 @@ class Model:
         sensor_error: Mapping[str, float] | None = None,
         match: float = FLOAT64_ROUNDING,
     ) -> bool:
-        """Whether the controller can take `pre`, which holds the constants too, to a state with these `post` values.
+        """Whether the controller can take `pre`, constants included, to a state with these `post` values.
 
-        It must be able to from every state within `sensor_error` of `pre`. See `compile_monitor` for `match`.
+        That must hold for every state within `sensor_error` of `pre`. See `compile_monitor` for `match`.
         """
         errors = sensor_error or {}
         monitor = _compiled(self, "controller", tuple(pre), tuple(post), tuple(errors), match)
@@ -207,7 +207,8 @@ class Model:
     ) -> bool:
         """Whether a round can take `pre` to `post`, allowing for errors in both.
 
-        Each value may be off by its `sensor_error` and its rounding to float32, each post value by `tolerance` more.
+        Each value may be off by its `sensor_error` and by rounding to float32, and each post value by
+        `tolerance` more.
         """
         from handrail.shield.logic.modelplex import after
 

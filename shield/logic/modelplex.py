@@ -41,7 +41,7 @@ def after(name: str) -> str:
 
 @dataclass(frozen=True)
 class Path:
-    """One way through the program: what it says of pre-state, post-state and `hidden` symbols, and the monitor."""
+    """A way through the program: how it relates the two states and `hidden` symbols, and its monitor."""
 
     hidden: tuple[str, ...]
     relation: Node
@@ -143,8 +143,8 @@ def _rounds(
         now = run.now
         if not run.solved:
             notes.append(
-                f"The ODE {{{rest[0].parts[0]}}} has no polynomial solution. The monitor checks its domain and the"
-                " differential invariants that z3 proved for rounds that start in the loop invariant."
+                f"The ODE {{{rest[0].parts[0]}}} has no polynomial solution. The monitor checks its domain"
+                " and the differential invariants that z3 proved for rounds that start in the loop invariant."
             )
             context = assume(State(), model.assumptions, model.invariant or model.safe).facts
             now = now.assume(*calculus.proved_cuts(run, context, Search(model.formula, 0).description(run)))

@@ -47,8 +47,9 @@ def compile_monitor(
     In `uncertain`, "x" is the pre value and `after("x")` the post value.
 
     - "controller" is True only if the controller allows the action for all true values within the errors.
-      Rounding may make it False, never True. An equation on a post value, as from `a := 0.1`, need only hold to
-      within `match` times the sum of the magnitudes of its terms. For float32 actions pass `FLOAT32_ROUNDING`.
+      Rounding may make it False, never True. An equation on a post value, as from `a := 0.1`, need only
+      hold to within `match` times the sum of the magnitudes of its terms. For float32 actions, pass
+      `FLOAT32_ROUNDING`.
     - "model" is False only if no round fits any true values within the errors.
     - "quantitative" is the least margin among the model monitor's comparisons, in the best of its cases:
       0 or more on the model, up to rounding, and negative off it.
@@ -83,7 +84,7 @@ def compile_condition(
 ) -> Callable[..., bool]:
     """A function of the `names`' values, then of the errors of those in `uncertain`, for Python and numba.
 
-    It is False only if the formula fails for all true values within the errors, whatever its other variables are.
+    It is False only if the formula fails for all values within the errors and of its other variables.
     """
     with _working(lambda cause: ValueError(f"`{formula}`: {cause}")) as solver:
         monitor = condition(formula, names)

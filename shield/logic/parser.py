@@ -1,4 +1,4 @@
-"""Parses terms, formulas and programs by precedence climbing. `definitions.py` then checks sorts and names."""
+"""Parses terms, formulas and programs by precedence climbing. `definitions.py` checks sorts and names."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -112,12 +112,15 @@ class Parser:
 
     def _statement(self) -> Node:
         tokens = self.tokens
-        if not tokens.at("{", "if"):
+        if tokens.peek().kind == "blank":
+            statement = self._atom()
+        elif not tokens.at("{", "if"):
             statement = self._simple_statement()
             if not tokens.at("}", "]"):
                 tokens.expect(";")
             return statement
-        statement = self._conditional() if tokens.accept("if") else self._suffixed(self.block())
+        else:
+            statement = self._conditional() if tokens.accept("if") else self._suffixed(self.block())
         tokens.accept(";")
         return statement
 
@@ -126,11 +129,9 @@ class Parser:
         kind, name, offset = tokens.peek()
         if tokens.accept("?"):
             return Node("?", (self.expression(),), offset=offset)
-        if kind not in ("name", "blank"):
+        if kind != "name":
             raise tokens.unexpected("a statement")
         tokens.next()
-        if kind == "blank":
-            return Node("blank", offset=offset)
         if tokens.at(";", "}", "]"):
             return Node("program", name=name, offset=offset)
         name += "'" * tokens.accept("'")
@@ -156,7 +157,8 @@ class Parser:
         """A program or an ODE, in braces."""
         tokens = self.tokens
         tokens.expect("{")
-        if tokens.peek(1).text == "'" and tokens.peek(2).text == "=":
+        left_blank = tokens.peek().kind == "blank" and tokens.peek(1).text in ("&", ",")
+        if left_blank or (tokens.peek(1).text, tokens.peek(2).text) == ("'", "="):
             equations = Node("equations", self._separated(self._equation, ","))
             inner = Node("ode", (equations, self.expression() if tokens.accept("&") else TRUE))
         else:

@@ -144,7 +144,7 @@ class Polynomial:
         return [Polynomial(rows.get(power, ())) for power in range(max(rows) + 1)]
 
     def derivative(self, rates: Mapping[str, Polynomial | None]) -> Polynomial:
-        """The Lie derivative. A variable with no rate is constant; one whose rate is None moves unknowably."""
+        """The Lie derivative. A variable with no rate is constant; a rate of None is not known."""
         summands = []
         for factor in self.factors:
             if factor.node.free.isdisjoint(rates):

@@ -37,7 +37,7 @@ class Verdict:
 
 
 def prove(model: Model, timeout: float = 10) -> Verdict:
-    """Prove or refute a model with z3 within `timeout` seconds. Anything else is "unknown", with the reason."""
+    """Prove or refute a model with z3 in `timeout` seconds, or else say "unknown" and why."""
     if not 0 < timeout < math.inf:
         raise ValueError(f"the timeout must be a positive number of seconds, not {timeout}")
     started = time.monotonic()
