@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from handrail.agents.networks.propagation import MAX_NEURONS, Program, Workspace, propagate
-from handrail.agents.networks.relaxations import Rounding
+from handrail.agents.networks.propagation import MAX_NEURONS, Program, propagate, settings_for, workspace_for
 
-ROUNDING = Rounding(roundoff=2.0**-24, slack=2.0**-32, underflow=2.0**-100)
+ROUNDOFF = 2.0**-24  # of float32
 METHODS = ("affine", "interval")
-_CHUNK = 2**18  # numbers in the generators that are built at once
+_CHUNK = 2**16  # numbers in the generators that are built at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,9 +93,12 @@ def _run(
 ) -> AffineBounds:
     shape, symbols = (len(centre), program.widths[-1]), generators.shape[2]
     # One layout and writability, so that the kernel is compiled once.
-    inputs = tuple(np.require(array, requirements="CAW") for array in (centre, generators, remainder))
+    inputs = tuple(
+        np.require(array, requirements=["C", "A", "W"]) for array in (centre, generators, remainder)
+    )
     outputs = (np.empty(shape), np.empty((*shape, symbols)), *np.empty((3, *shape)))
-    propagate(program, Workspace.allocate(program, symbols), ROUNDING, affine, inputs, outputs)
+    settings = settings_for(program, symbols, affine, ROUNDOFF)
+    propagate(program, workspace_for(program, symbols), settings, inputs, outputs)
     return AffineBounds(*outputs)
 
 

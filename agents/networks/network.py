@@ -92,7 +92,7 @@ class Network:
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Network":
-        """Read an ONNX file. It runs no code, and opens no other file."""
+        """Read an ONNX file. This runs no code."""
         from handrail.agents.networks.onnx_reader import read_onnx
 
         try:
@@ -124,7 +124,7 @@ class Network:
         """The action that `predict(observation, deterministic=True)` gives, for a model or its zip's path.
 
         `normalize` is the `VecNormalize` that observations pass through first, or the path of its file.
-        Both files are pickles, which can run code: load only those that you trust.
+        A model that has one brings its own; a zip does not. Both files are pickles: load only trusted ones.
         """
         from handrail.agents.networks.sb3_policies import layers_of
 
@@ -132,7 +132,7 @@ class Network:
 
     @cached_property
     def _program(self) -> Program:
-        return as_program(self.layers, self.widths)
+        return as_program(self.layers, self.inputs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Network, (self.layers,)

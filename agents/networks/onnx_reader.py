@@ -65,13 +65,16 @@ class _Node:
 def read_onnx(path: Path) -> list[Layer]:
     """The layers for one sample, its input and output flattened."""
     try:
-        graph = onnx.load_model_from_string(path.read_bytes()).graph
+        model = onnx.load(path, format="protobuf")
     except OSError as error:
         raise ValueError(f"cannot be read ({error.strerror})") from None
+    except onnx.checker.ValidationError as error:
+        raise ValueError(f"its weights are in another file, which must lie beside it: {error}") from None
     except DecodeError:
-        raise ValueError("not an ONNX file, or a truncated one") from None
-    if not graph.node:
-        raise ValueError("not an ONNX file with operators in it")
+        model = onnx.ModelProto()
+    graph = model.graph
+    if not graph.node or not model.opset_import:
+        raise ValueError("not an ONNX file, or a truncated one")
     for node in graph.node:
         if node.domain not in ("", "ai.onnx") or node.op_type not in (*_READERS, "Constant"):
             name = f"{node.domain}.{node.op_type}".lstrip(".")
@@ -95,8 +98,6 @@ def read_onnx(path: Path) -> list[Layer]:
 
 
 def _array(tensor: TensorProto) -> np.ndarray:
-    if tensor.data_location == TensorProto.EXTERNAL:
-        raise ValueError(f"{tensor.name!r} is stored in another file; export with external_data=False")
     if tensor.data_type not in (TensorProto.FLOAT, TensorProto.INT64):
         raise ValueError(f"{tensor.name!r} is not float32")
     return numpy_helper.to_array(tensor)

@@ -2,12 +2,14 @@
 
 Each neuron's value, in the exact run and in every float32 run, is
 
-    centre + Σ slope[k] * symbol[k] + deviation,    |symbol[k]| ≤ 1,    |deviation| ≤ remainder.
+    centre + Σ slopes[k] * symbol[k] + deviation,    |symbol[k]| ≤ 1,    |deviation| ≤ remainder.
 
-A `form` is the planes (centre, *slopes, remainder). A layer maps the deviations linearly, by its weights
-or by its relaxation's slopes, and adds a *local* error of its own: its rounding and its relaxation's band.
-The forward pass bounds the deviations by intervals, which is enough for each neuron's range. At the last
-dense layer, a backward pass sums each local error times its true influence, so that errors can cancel.
+A *stage* is a dense layer and the neuron-wise layers after it. It multiplies the deviations by its weights
+and then by each neuron's `gain`, and adds a `local` error: its rounding and its relaxations' bands. The
+forward pass bounds the deviations by intervals, which is enough for each neuron's range. After the last
+dense layer, a backward pass sums each local error times its influence on an output, so that paths cancel.
+
+Centres are float64. The rest is small beside them and is kept in float32, whose rounding is counted too.
 """
 
 from collections.abc import Sequence
@@ -15,209 +17,225 @@ from typing import NamedTuple
 
 import numpy as np
 
-from handrail.agents.networks.lanes import LANES, TILE, multiply, tiled
+from handrail.agents.networks.lanes import LANES, TILE, Lanes, load, multiply, single, store, tiled
 from handrail.agents.networks.layers import Activation, Dense, Layer
-from handrail.agents.networks.relaxations import DENSE, KINDS, Ranges, Rounding, relax
+from handrail.agents.networks.relaxations import KINDS, UNDERFLOW, Neuron, relax
 from handrail.envs.compiled import entry, kernel
 
-MAX_NEURONS = 2**19  # in all layers together, and the most symbols: `Rounding.slack` assumes it
-OVERFLOW = 2.0**126  # a quarter of the largest float32
+MAX_NEURONS = 2**19  # in all stages together, and the most symbols, so that `Settings.slack` is small
+OVERFLOW = 2.0**100  # the allowance alone is larger where a float32 run can overflow
+
+# How a stage opens: by rounding the inputs, with a dense layer, or with the backward pass.
+INPUT, DENSE, BACKWARD = range(3)
 
 
 class Program(NamedTuple):
-    """Layers as flat arrays. Layer `l` has `widths[l]` inputs, and `starts[l, p]` locates its part `p`."""
+    """A network as arrays. A stage's opening is its first *step*, and each later layer is another."""
 
-    kinds: np.ndarray
-    widths: np.ndarray
-    starts: np.ndarray
-    values: np.ndarray
-    last_dense: int
+    widths: np.ndarray  # (stages,)
+    openings: np.ndarray  # (stages,)
+    first_steps: np.ndarray  # (stages + 1,)
+    kinds: np.ndarray  # (steps,), of `KINDS`
+    parameters: np.ndarray  # (steps, neurons, 2); a dense layer's are its bias and its count of additions
+    starts: np.ndarray  # (stages, 3): where the weights, their absolute values and their transpose start
+    matrices: np.ndarray  # `tiled`, in float32
+    double_matrices: np.ndarray
 
 
-FIRST, SECOND, WEIGHT, ABSOLUTE, TRANSPOSE = range(5)
+def as_program(layers: Sequence[Layer], inputs: int) -> Program:
+    """The stages are the inputs', one for each dense layer, and one for all that follows the last."""
+    dense = [layer for layer in layers if isinstance(layer, Dense)]
+    widths = [inputs, *(len(layer.bias) for layer in dense)]
+    openings = [INPUT] + [DENSE] * len(dense)
+    steps: list[Layer | None] = [None, *layers]  # None opens a stage that has no weights
+    if dense:
+        steps.insert(1 + max(i for i, step in enumerate(steps) if isinstance(step, Dense)), None)
+        widths, openings = [*widths, widths[-1]], [*openings, BACKWARD]
+    first_steps = [i for i, step in enumerate(steps) if step is None or isinstance(step, Dense)]
+
+    kinds, parameters = np.full(len(steps), -1), np.zeros((len(steps), max(widths), 2))
+    for i, step in enumerate(steps):
+        if isinstance(step, Dense):
+            terms = np.count_nonzero(step.weight, axis=1) + (step.bias != 0)  # adding zero is exact
+            parameters[i, : len(terms)] = np.column_stack([step.bias, np.maximum(terms - 1, 0)])
+        elif isinstance(step, Activation):
+            kinds[i], parameters[i, :, 0] = KINDS.index(step.kind), step.alpha
+        elif step is not None:
+            pairs = np.column_stack(step.parameters())
+            kinds[i], parameters[i, : len(pairs)] = KINDS.index(step.kind), pairs
+
+    blocks = [np.empty(0, np.float32)] * 3
+    blocks += [tiled(m) for layer in dense for m in (layer.weight, np.abs(layer.weight), layer.weight.T)]
+    starts = np.cumsum([0] + [len(block) for block in blocks[:-1]]).reshape(-1, 3)
+    matrices = np.concatenate(blocks)
+    stages = np.array(widths), np.array(openings), np.array([*first_steps, len(steps)])
+    return Program(*stages, kinds, parameters, starts, matrices, matrices.astype(float))
 
 
-def as_program(layers: Sequence[Layer], widths: Sequence[int]) -> Program:
-    """`widths` counts the inputs, and then each layer's outputs."""
-    kinds, parts = [], []
-    for layer, width in zip(layers, widths[1:], strict=True):
-        kinds.append(KINDS.index(layer.kind))
-        matrices = [np.empty(0)] * 3
-        if isinstance(layer, Dense):
-            additions = np.count_nonzero(layer.weight, axis=1) - (layer.bias == 0)  # adding zero is exact
-            vectors = (layer.bias, np.maximum(additions, 0))
-            matrices = [tiled(matrix) for matrix in (layer.weight, np.abs(layer.weight), layer.weight.T)]
-        else:
-            vectors = (layer.alpha, 0.0) if isinstance(layer, Activation) else layer.parameters()
-        parts += [np.repeat(np.broadcast_to(vector, width), LANES) for vector in vectors] + matrices
-    starts = np.cumsum([0] + [len(part) for part in parts[:-1]]).reshape(len(layers), -1)
-    last_dense = max((index for index, kind in enumerate(kinds) if kind == DENSE), default=-1)
-    return Program(np.array(kinds), np.array(widths), starts, np.concatenate(parts, dtype=float), last_dense)
+class Settings(NamedTuple):
+    affine: bool  # otherwise, interval arithmetic
+    roundoff: float  # u, the relative error of one float32 operation
+    slack: float  # at least twice the relative error of our longest float32 sum of positive terms
+
+
+def settings_for(program: Program, symbols: int, affine: bool, roundoff: float) -> Settings:
+    return Settings(
+        affine, roundoff, 4 * roundoff * (int(program.widths.sum()) + len(program.kinds) + symbols + 16)
+    )
+
+
+class Form(NamedTuple):
+    """The planes of one stage."""
+
+    centre: np.ndarray
+    slopes: np.ndarray  # a plane for each symbol
+    remainder: np.ndarray
+    size: np.ndarray  # see `_close`
 
 
 class Workspace(NamedTuple):
     """The planes for one block of boxes. It belongs to one thread."""
 
-    forms: np.ndarray  # (2, symbols + 2, plane): a dense layer reads one and writes the other
-    ranges: Ranges
-    slopes: np.ndarray  # (layers, plane)
-    local: np.ndarray  # (layers + 1, plane), the inputs' first
-    scratch: np.ndarray  # (2, plane)
-    failed: np.ndarray  # (plane,): nonzero where a run may overflow or meet NaN
-    total: np.ndarray  # (LANES,)
+    forms: tuple[Form, Form]  # a dense layer reads one and writes the other
+    gains: np.ndarray  # a plane for each stage
+    local: np.ndarray  # a plane for each stage
+    influences: np.ndarray  # two planes
+    results: np.ndarray  # three planes: the outputs' low and high, and the sum of all magnitudes met
 
-    @staticmethod
-    def allocate(program: Program, symbols: int) -> "Workspace":
-        plane = -(-int(program.widths.max()) // TILE) * TILE * LANES + LANES  # odd, to spread over the cache
 
-        def planes(*shape: int) -> np.ndarray:
-            size = plane * int(np.prod(shape))
-            memory = np.zeros(size + 8)
-            start = -memory.ctypes.data % 64 // 8  # vectors that straddle cache lines are slow
-            return memory[start : start + size].reshape(*shape, plane)
+def workspace_for(program: Program, symbols: int) -> Workspace:
+    neurons = -(-int(program.widths.max()) // TILE) * TILE + 1  # odd, to spread the planes over the cache
 
-        layers = len(program.kinds)
-        return Workspace(
-            planes(2, symbols + 2),
-            Ranges(*planes(3)),
-            planes(layers),
-            planes(layers + 1),
-            planes(2),
-            planes(),
-            np.zeros(LANES),
-        )
+    def planes(*counts: int, dtype: type = np.float32) -> np.ndarray:
+        size = int(np.prod(counts)) * neurons * LANES
+        memory: np.ndarray = np.empty(size + 16, dtype)
+        start = -memory.ctypes.data % 64 // memory.itemsize  # vectors that straddle cache lines are slow
+        return memory[start : start + size].reshape(*counts, neurons, LANES)
+
+    first, second = (Form(planes(dtype=float), planes(symbols), planes(), planes()) for _ in range(2))
+    stages = len(program.widths)
+    return Workspace((first, second), planes(stages), planes(stages), planes(2), planes(3, dtype=float))
 
 
 @kernel
-def _sum_slopes(form: np.ndarray, count: int, spread: np.ndarray) -> None:
-    for i in range(count):
-        spread[i] = 0.0
-    for symbol in range(1, len(form) - 1):
-        plane = form[symbol]
-        for i in range(count):
-            spread[i] += abs(plane[i])
+def _apply_weights(program: Program, stage: int, source: Form, form: Form) -> None:
+    shape = (program.widths[stage], program.widths[stage - 1])
+    weights, absolute = program.starts[stage, 0], program.starts[stage, 1]
+    multiply(program.double_matrices[weights:], *shape, source.centre, form.centre)
+    for symbol in range(len(form.slopes)):
+        multiply(program.matrices[weights:], *shape, source.slopes[symbol], form.slopes[symbol])
+    multiply(program.matrices[absolute:], *shape, source.remainder, form.remainder)
+    multiply(program.matrices[absolute:], *shape, source.size, form.size)
 
 
 @kernel
-def _enclose(form: np.ndarray, count: int, ranges: Ranges) -> None:
-    centre, remainder = form[0], form[-1]
-    for i in range(count):
-        radius = ranges.spread[i] + remainder[i]
-        ranges.low[i], ranges.high[i] = centre[i] - radius, centre[i] + radius
+def _summation_error(magnitude: Lanes, total: Lanes, additions: float, settings: Settings) -> Lanes:
+    """The error of a float32 sum of products, in any order, where Σ|term| ≤ magnitude and |Σ term| ≤ total.
 
-
-@kernel
-def _measure(form: np.ndarray, count: int, work: Workspace, size: np.ndarray) -> None:
-    """Bound the neurons' absolute values in `size`, and mark those that are too large, or NaN."""
-    centre, remainder = form[0], form[-1]
-    for i in range(count):
-        size[i] = abs(centre[i]) + work.ranges.spread[i] + remainder[i]
-        work.failed[i] += not size[i] < OVERFLOW
-
-
-@kernel
-def _round_inputs(form: np.ndarray, count: int, work: Workspace, rounding: Rounding) -> None:
-    _sum_slopes(form, count, work.ranges.spread)
-    size, remainder = work.scratch[0], form[-1]
-    _measure(form, count, work, size)
-    for i in range(count):
-        remainder[i] += (rounding.roundoff + rounding.slack) * size[i] + rounding.underflow
-        work.local[0, i] = remainder[i]
-    _enclose(form, count, work.ranges)
-
-
-@kernel
-def _dense(
-    program: Program, layer: int, source: np.ndarray, form: np.ndarray, work: Workspace, rounding: Rounding
-) -> None:
-    """Take `source` through a dense layer, into `form`.
-
-    Let S be the sum of the terms' absolute values, and z their sum. The products are off by at most uS
-    together, for a roundoff u. In any order, a partial sum is at most the sum of the terms of one sign,
-    (S + |z|) / 2, plus the error E so far. So n additions give E ≤ uS + nu((S + |z|) / 2 + E).
+    The products are off by at most u·magnitude together. A partial sum is at most the sum of the terms of one
+    sign, (magnitude + total) / 2, plus the error so far, which the slack covers.
     """
-    inputs, outputs = program.widths[layer], program.widths[layer + 1]
-    centre, remainder, local = form[0], form[-1], work.local[layer + 1]
-    size, terms = work.scratch[0], work.scratch[1]
-    for plane in range(len(form) - 1):
-        multiply(program.values[program.starts[layer, WEIGHT] :], outputs, inputs, source[plane], form[plane])
-    absolute = program.values[program.starts[layer, ABSOLUTE] :]
-    multiply(absolute, outputs, inputs, source[-1], remainder)
-    _measure(source, inputs * LANES, work, size)
-    multiply(absolute, outputs, inputs, size, terms)
-    _sum_slopes(form, outputs * LANES, work.ranges.spread)
-
-    bias, additions = (
-        program.values[program.starts[layer, FIRST] :],
-        program.values[program.starts[layer, SECOND] :],
-    )
-    for i in range(outputs * LANES):
-        centre[i] += bias[i]
-        magnitude = terms[i] + abs(bias[i])
-        partial_sum = 0.5 * (magnitude + abs(centre[i]) + work.ranges.spread[i] + remainder[i])
-        growth = rounding.roundoff * additions[i]  # at most ½, so 1 / (1 − growth) ≤ 1 + 2 growth
-        error = (rounding.roundoff * magnitude + growth * partial_sum) * (1 + 2 * growth)
-        local[i] = error + rounding.slack * magnitude + rounding.underflow
-        remainder[i] += local[i]
-        work.failed[i] += not magnitude < OVERFLOW
+    return settings.roundoff * (1 + settings.slack) * (magnitude + 0.5 * additions * (magnitude + total))
 
 
 @kernel
-def _add_influence(influence: np.ndarray, local: np.ndarray, neurons: int, total: np.ndarray) -> None:
-    for neuron in range(neurons):
-        for lane in range(LANES):
-            i = neuron * LANES + lane
-            total[lane] += abs(influence[i]) * local[i]
+def _open(program: Program, stage: int, form: Form, index: int, reach: Lanes, settings: Settings) -> Neuron:
+    """A neuron after the stage's opening. Its `d` is its slopes' terms and its deviation, at most `reach`."""
+    centre, local = load(form.centre, index), single(0.0)
+    if program.openings[stage] == INPUT:
+        # The run's rounding of the input, ours of the slopes, and the remainder that was given.
+        rounding = settings.roundoff * (abs(single(centre)) + 2 * reach) + UNDERFLOW
+        local = (rounding + load(form.size, index)) * (1 + settings.slack)
+    elif program.openings[stage] == DENSE:
+        step = program.first_steps[stage]
+        bias, additions = program.parameters[step, index, 0], program.parameters[step, index, 1]
+        centre, magnitude = centre + bias, load(form.size, index) + abs(bias)
+        local = _summation_error(magnitude, abs(single(centre)) + reach, additions, settings) + UNDERFLOW
+    radius = reach + local
+    return Neuron(centre, single(1.0), reach, local, centre - radius, centre + radius)
 
 
 @kernel
-def _tighten(program: Program, remainder: np.ndarray, work: Workspace, rounding: Rounding) -> None:
-    """The backward pass, from each neuron of the last dense layer to the inputs."""
-    outputs = program.widths[program.last_dense + 1]
-    for output in range(outputs):
-        influence, spare = work.scratch[0], work.scratch[1]
-        influence[: outputs * LANES] = 0.0
-        influence[output * LANES : (output + 1) * LANES] = 1.0
-        work.total[:] = 0.0
-        for layer in range(program.last_dense, -1, -1):
-            before, after = program.widths[layer], program.widths[layer + 1]
-            _add_influence(influence, work.local[layer + 1], after, work.total)
-            if program.kinds[layer] == DENSE:
-                multiply(program.values[program.starts[layer, TRANSPOSE] :], before, after, influence, spare)
-                influence, spare = spare, influence
-            else:
-                slopes = work.slopes[layer]
-                for i in range(after * LANES):
-                    influence[i] *= slopes[i]
-        _add_influence(influence, work.local[0], program.widths[0], work.total)
-        for lane in range(LANES):
-            # The forward remainder is this sum with no cancelling, so it scales this sum's rounding.
-            i = output * LANES + lane
-            remainder[i] = work.total[lane] + rounding.slack * remainder[i]
+def _close(
+    neuron: Neuron, spread: Lanes, inherited: Lanes, form: Form, index: int, settings: Settings
+) -> tuple[Lanes, Lanes]:
+    """Store a neuron's form, and return its local error and its size.
+
+    The size bounds the value, with twice the spread on top. That adds at least u·n·|weights|·spread to the
+    error of the next sum of n products, which covers the rounding of its slopes.
+    """
+    for symbol in range(len(form.slopes)):
+        store(form.slopes[symbol], index, neuron.gain * load(form.slopes[symbol], index))
+    spread, inherited = abs(neuron.gain) * spread, abs(neuron.gain) * inherited
+    # The rounding of those slopes, and of the backward pass through this neuron and its weights.
+    local = (neuron.local + settings.roundoff * spread) * (1 + settings.slack) + settings.slack * inherited
+    size = abs(single(neuron.centre)) + 3 * spread + inherited + local
+    store(form.centre, index, neuron.centre)
+    store(form.remainder, index, inherited + local)
+    store(form.size, index, size)
+    return local, size
 
 
 @kernel
-def _propagate_block(program: Program, work: Workspace, rounding: Rounding, affine: bool) -> int:
+def _finish_stage(program: Program, stage: int, form: Form, work: Workspace, settings: Settings) -> Lanes:
+    """Take each neuron through the stage's steps. Returns the sum of the magnitudes that it met."""
+    bulk = single(0.0)
+    for index in range(program.widths[stage]):
+        slopes = single(0.0)
+        for symbol in range(len(form.slopes)):
+            slopes = slopes + abs(load(form.slopes[symbol], index))
+        spread = slopes * (1 + settings.slack)
+        inherited = load(form.remainder, index) * (1 + settings.slack)
+
+        neuron = _open(program, stage, form, index, spread + inherited, settings)
+        for step in range(program.first_steps[stage] + 1, program.first_steps[stage + 1]):
+            bulk = bulk + neuron.local
+            a, b = program.parameters[step, index, 0], program.parameters[step, index, 1]
+            neuron = relax(program.kinds[step], neuron, a, b, settings.roundoff, settings.affine)
+        local, size = _close(neuron, spread, inherited, form, index, settings)
+
+        bulk = bulk + (size + neuron.reach)
+        store(work.gains[stage], index, neuron.gain)
+        store(work.local[stage], index, local)
+        if stage == len(program.widths) - 1:
+            store(work.results[0], index, neuron.low)
+            store(work.results[1], index, neuron.high)
+    return bulk
+
+
+@kernel
+def _backward(program: Program, last: int, output: int, work: Workspace) -> Lanes:
+    """Σ |influence| * local error, over all neurons, for one neuron of stage `last`."""
+    influence, spare = work.influences[0], work.influences[1]
+    for index in range(program.widths[last]):
+        store(influence, index, index == output)
+    total = single(0.0)
+    for stage in range(last, -1, -1):
+        for index in range(program.widths[stage]):
+            total = total + abs(load(influence, index)) * load(work.local[stage], index)
+            store(influence, index, load(influence, index) * load(work.gains[stage], index))
+        if stage > 0:
+            transpose = program.matrices[program.starts[stage, 2] :]
+            multiply(transpose, program.widths[stage - 1], program.widths[stage], influence, spare)
+            influence, spare = spare, influence
+    return total
+
+
+@kernel
+def _propagate_block(program: Program, work: Workspace, settings: Settings) -> int:
     """Take `work.forms[0]` through the network, and say which of `work.forms` is the outputs'."""
-    side, form = 0, work.forms[0]
-    work.failed[:] = 0.0
-    _round_inputs(form, program.widths[0] * LANES, work, rounding)
-    for layer, kind in enumerate(program.kinds):
-        count = program.widths[layer + 1] * LANES
-        if kind == DENSE:
+    side, bulk = 0, single(1.0)
+    for stage, opening in enumerate(program.openings):
+        if opening == DENSE:
             side = 1 - side
-            source, form = form, work.forms[side]
-            _dense(program, layer, source, form, work, rounding)
-            if affine and layer == program.last_dense:
-                _tighten(program, form[-1], work, rounding)
-            _enclose(form, count, work.ranges)
-        else:
-            a, b = (
-                program.values[program.starts[layer, FIRST] :][:count],
-                program.values[program.starts[layer, SECOND] :][:count],
-            )
-            relax(kind, a, b, form, work.ranges, work.slopes[layer], work.local[layer + 1], rounding, affine)
-            _measure(form, count, work, work.scratch[0])
+            _apply_weights(program, stage, work.forms[1 - side], work.forms[side])
+        elif opening == BACKWARD and settings.affine:
+            for output in range(program.widths[stage]):
+                flushed = UNDERFLOW * bulk  # influences that underflow, times the deviations that they miss
+                remainder = _backward(program, stage - 1, output, work) + flushed
+                store(work.forms[side].remainder, output, remainder)
+        bulk = bulk + _finish_stage(program, stage, work.forms[side], work, settings)
+    store(work.results[2], 0, bulk)
     return side
 
 
@@ -225,8 +243,7 @@ def _propagate_block(program: Program, work: Workspace, rounding: Rounding, affi
 def propagate(
     program: Program,
     work: Workspace,
-    rounding: Rounding,
-    affine: bool,
+    settings: Settings,
     inputs: tuple[np.ndarray, np.ndarray, np.ndarray],
     outputs: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
@@ -237,24 +254,22 @@ def propagate(
         form = work.forms[0]
         for lane in range(LANES):
             box = min(first + lane, boxes - 1)  # spare lanes repeat the last box
-            for neuron in range(program.widths[0]):
-                i = neuron * LANES + lane
-                form[0, i], form[-1, i] = inputs[0][box, neuron], inputs[2][box, neuron]
+            for i in range(program.widths[0]):
+                form.centre[i, lane], form.size[i, lane] = inputs[0][box, i], inputs[2][box, i]
+                form.remainder[i, lane] = (
+                    0.0  # the given one is a local error, so `_open` reads it from `size`
+                )
                 for symbol in range(symbols):
-                    form[1 + symbol, i] = inputs[1][box, neuron, symbol]
+                    form.slopes[symbol, i, lane] = inputs[1][box, i, symbol]
 
-        form = work.forms[_propagate_block(program, work, rounding, affine)]
+        form = work.forms[_propagate_block(program, work, settings)]
 
-        failures = work.total
-        failures[:] = 0.0
-        _add_influence(work.failed, work.failed, len(work.failed) // LANES, failures)
         for lane in range(min(LANES, boxes - first)):
-            box, sound = first + lane, failures[lane] == 0
-            for neuron in range(program.widths[-1]):
-                i = neuron * LANES + lane
-                centre[box, neuron] = form[0, i] if sound else 0.0
-                remainder[box, neuron] = form[-1, i] if sound else np.inf
-                low[box, neuron] = work.ranges.low[i] if sound else -np.inf
-                high[box, neuron] = work.ranges.high[i] if sound else np.inf
+            box, finite = first + lane, work.results[2, 0, lane] < OVERFLOW  # False for NaN
+            for i in range(program.widths[-1]):
+                centre[box, i] = form.centre[i, lane] if finite else 0.0
+                remainder[box, i] = form.remainder[i, lane] if finite else np.inf
+                low[box, i] = work.results[0, i, lane] if finite else -np.inf
+                high[box, i] = work.results[1, i, lane] if finite else np.inf
                 for symbol in range(symbols):
-                    slopes[box, neuron, symbol] = form[1 + symbol, i] if sound else 0.0
+                    slopes[box, i, symbol] = form.slopes[symbol, i, lane] if finite else 0.0

@@ -14,186 +14,209 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from handrail.agents.networks.lanes import decay, log
+from handrail.agents.networks.lanes import Lanes, double, if_less, mantissa_and_exponent, single
 from handrail.envs.compiled import kernel
 
-KINDS = ("dense", "rescale", "clip", "relu", "leaky_relu", "tanh", "sigmoid", "softplus", "elu")
-DENSE, RESCALE, CLIP, RELU, LEAKY_RELU, TANH, SIGMOID, SOFTPLUS, ELU = range(len(KINDS))
+KINDS = ("rescale", "clip", "relu", "leaky_relu", "tanh", "sigmoid", "softplus", "elu")
+RESCALE, CLIP, RELU, LEAKY_RELU, TANH, SIGMOID, SOFTPLUS, ELU = range(len(KINDS))
 
-# Roundoffs allowed to a runtime's tanh, sigmoid, softplus and ELU. The error of `decay` and `log` is
-# below a hundredth of one.
+# Roundoffs allowed to a runtime's tanh, sigmoid, softplus and ELU: numpy, torch and onnxruntime need
+# under 6, and the error of `decay` and `log` is under a tenth of one.
 LIBRARY_ERROR = 8.0
-_FLAT = 1e-30  # keeps logarithms finite; the turn of a flatter line is off by less than 1e-27
+UNDERFLOW = 2.0**-60  # far above all that a neuron's operations can flush to zero
+_DOUBLE_ERROR = 2.0**-44  # far above the relative error of a relaxation's float64 operations
+_FLAT = 1e-30  # keeps logarithms finite, and changes a gap by less than 1e-27
 
-Turns = tuple[float, float, float, float]
-
-
-class Rounding(NamedTuple):
-    """What is allowed for rounding."""
-
-    roundoff: float  # the relative error of one float32 operation
-    slack: float  # the relative error of our own float64 sums, of up to 2²⁰ terms
-    underflow: float  # the absolute error of a neuron whose operations flush their results to zero
+Turns = tuple[Lanes, Lanes, Lanes, Lanes]
 
 
-class Ranges(NamedTuple):
-    """Planes that go with the neurons' affine forms."""
+class Neuron(NamedTuple):
+    """A value in [low, high], and within `local` of `centre + gain * d`, where |d| ≤ reach.
 
-    low: np.ndarray
-    high: np.ndarray
-    spread: np.ndarray  # the sum of the absolute slopes on the symbols
+    `gain`, `reach` and `local` are float32; the caller allows for the relative rounding of `local`.
+    """
+
+    centre: Lanes
+    gain: Lanes
+    reach: Lanes
+    local: Lanes
+    low: Lanes
+    high: Lanes
 
 
 @kernel
-def _rescale(x: float, scale: float, shift: float) -> float:
+def decay(x: Lanes) -> Lanes:
+    """exp(−x) for x ≥ 0, within 2e-10: Taylor's polynomial at x / 64, squared six times."""
+    y = min(x, 40.0) * (-1 / 64)
+    power = 1 + y * (1 + y * (1 / 2 + y * (1 / 6 + y * (1 / 24 + y * (1 / 120)))))
+    for _ in range(6):
+        power = power * power
+    return power
+
+
+@kernel
+def log(x: Lanes) -> Lanes:
+    """ln(x) for a normal x > 0, within 2e-11, by the series of ln m = 2 atanh((m − 1) / (m + 1))."""
+    mantissa, exponent = mantissa_and_exponent(x)
+    z = (mantissa - 1) / (mantissa + 1)
+    w = z * z
+    series = 2 + w * (2 / 3 + w * (2 / 5 + w * (2 / 7 + w * (2 / 9 + w * (2 / 11)))))
+    return exponent * math.log(2) + z * series
+
+
+@kernel
+def _rescale(x: Lanes, scale: float, shift: float) -> Lanes:
     return scale * x + shift
 
 
 @kernel
-def _rescale_turns(slope: float, scale: float, shift: float) -> Turns:
+def _rescale_turns(slope: Lanes, scale: float, shift: float) -> Turns:
     return 0.0, shift, 0.0, shift
 
 
 @kernel
-def _rescale_error(x: float, y: float, scale: float, shift: float) -> float:
-    # Two operations, and one to spare for sources that divide or keep their parameters in float64.
+def _rescale_error(x: Lanes, y: Lanes, scale: float, shift: float) -> Lanes:
+    # Two operations, or one and the rounding of the parameters; the third covers the higher orders.
     return 3 * (abs(scale) * x + abs(shift))
 
 
 @kernel
-def _clip(x: float, low: float, high: float) -> float:
+def _clip(x: Lanes, low: float, high: float) -> Lanes:
     return min(max(x, low), high)
 
 
 @kernel
-def _clip_turns(slope: float, low: float, high: float) -> Turns:
+def _clip_turns(slope: Lanes, low: float, high: float) -> Turns:
     return low, low, high, high
 
 
 @kernel
-def _no_error(x: float, y: float, a: float, b: float) -> float:
+def _no_error(x: Lanes, y: Lanes, a: float, b: float) -> Lanes:
     return 0.0
 
 
 @kernel
-def _leaky_relu(x: float, alpha: float, _: float) -> float:
-    return max(x, 0.0) + alpha * min(x, 0.0)
+def _relu(x: Lanes, a: float, b: float) -> Lanes:
+    return max(x, 0.0)
 
 
 @kernel
-def _leaky_relu_turns(slope: float, alpha: float, _: float) -> Turns:
+def _kink_at_zero(slope: Lanes, a: float, b: float) -> Turns:
     return 0.0, 0.0, 0.0, 0.0
 
 
 @kernel
-def _leaky_relu_error(x: float, y: float, alpha: float, _: float) -> float:
-    return 2 * alpha * x  # the product, and alpha's own rounding
+def _leaky_relu(x: Lanes, alpha: float, b: float) -> Lanes:
+    return max(x, 0.0) + alpha * min(x, 0.0)
 
 
 @kernel
-def _tanh(x: float, a: float, b: float) -> float:
+def _leaky_relu_error(x: Lanes, y: Lanes, alpha: float, b: float) -> Lanes:
+    return 3 * alpha * x  # as for a rescaling
+
+
+@kernel
+def _tanh(x: Lanes, a: float, b: float) -> Lanes:
     power = decay(2 * abs(x))
     return math.copysign((1 - power) / (1 + power), x)
 
 
 @kernel
-def _tanh_turns(slope: float, a: float, b: float) -> Turns:
+def _tanh_turns(slope: Lanes, a: float, b: float) -> Turns:
     slope = min(max(slope, _FLAT), 1.0)
-    y = math.sqrt(1 - slope)  # tanh' = 1 − tanh²
+    y: Lanes = math.sqrt(1 - slope)  # tanh' = 1 − tanh²
     x = 0.5 * log((1 + y) * (1 + y) / slope)
     return -x, -y, x, y
 
 
 @kernel
-def _sigmoid(x: float, a: float, b: float) -> float:
+def _sigmoid(x: Lanes, a: float, b: float) -> Lanes:
     return 0.5 + 0.5 * _tanh(0.5 * x, a, b)
 
 
 @kernel
-def _sigmoid_turns(slope: float, a: float, b: float) -> Turns:
+def _sigmoid_turns(slope: Lanes, a: float, b: float) -> Turns:
     _, _, x, y = _tanh_turns(4 * slope, a, b)
     return -2 * x, 0.5 - 0.5 * y, 2 * x, 0.5 + 0.5 * y
 
 
 @kernel
-def _squashing_error(x: float, y: float, a: float, b: float) -> float:
+def _squashing_error(x: Lanes, y: Lanes, a: float, b: float) -> Lanes:
     return LIBRARY_ERROR
 
 
 @kernel
-def _softplus(x: float, a: float, b: float) -> float:
+def _softplus(x: Lanes, a: float, b: float) -> Lanes:
     return max(x, 0.0) + log(1 + decay(abs(x)))
 
 
 @kernel
-def _softplus_turns(slope: float, a: float, b: float) -> Turns:
+def _softplus_turns(slope: Lanes, a: float, b: float) -> Turns:
     y = -log(max(1 - slope, _FLAT))  # softplus' = 1 − exp(−softplus)
     x = y + log(max(slope, _FLAT))
     return x, y, x, y
 
 
 @kernel
-def _elu(x: float, alpha: float, _: float) -> float:
+def _elu(x: Lanes, alpha: float, b: float) -> Lanes:
     return max(x, 0.0) + alpha * (decay(max(-x, 0.0)) - 1)
 
 
 @kernel
-def _elu_turns(slope: float, alpha: float, _: float) -> Turns:
-    power = max(slope / alpha, _FLAT) if slope < alpha else 1.0  # below zero, elu' = alpha exp(x)
+def _elu_turns(slope: Lanes, alpha: float, b: float) -> Turns:
+    power = if_less(slope, alpha, max(slope / alpha, _FLAT), 1.0)  # below zero, elu' = alpha exp(x)
     return log(power), alpha * (power - 1), 0.0, 0.0
 
 
 @kernel
-def _unbounded_error(x: float, y: float, alpha: float, _: float) -> float:
+def _unbounded_error(x: Lanes, y: Lanes, alpha: float, b: float) -> Lanes:
     return LIBRARY_ERROR * (1 + alpha + y)
 
 
-def _relaxation(value: Callable[..., float], turns: Callable[..., Turns], error: Callable[..., float]) -> Any:
-    """The kernel that takes planes of affine forms through one function. See `relax`."""
+@kernel
+def _if_between(low: Lanes, x: Lanes, high: Lanes, then: Lanes, otherwise: Lanes) -> Lanes:
+    return if_less(low, x, if_less(x, high, then, otherwise), otherwise)
+
+
+def _relaxation(value: Callable[..., Lanes], turns: Callable[..., Turns], error: Callable[..., Lanes]) -> Any:
+    """The kernel that takes a `Neuron` through one function."""
 
     @kernel
-    def apply(
-        a: np.ndarray,
-        b: np.ndarray,
-        form: np.ndarray,
-        ranges: Ranges,
-        slopes: np.ndarray,
-        local: np.ndarray,
-        rounding: Rounding,
-        sloped: bool,
-    ) -> None:
-        centre, remainder = form[0], form[-1]
-        for i in range(len(a)):
-            low, high = ranges.low[i], ranges.high[i]
-            at_low, at_high = value(low, a[i], b[i]), value(high, a[i], b[i])
-            slope = (at_high - at_low) / (high - low) if sloped & (high > low) else 0.0
+    def apply(neuron: Neuron, a: float, b: float, roundoff: float, sloped: bool) -> Neuron:
+        low, high = neuron.low, neuron.high
+        at_low, at_high = value(low, a, b), value(high, a, b)
+        gain = single(at_high - at_low) / max(single(high - low), UNDERFLOW) if sloped else single(0.0)
+        slope = double(gain)
 
-            gap_low, gap_high = at_low - slope * low, at_high - slope * high
-            x1, y1, x2, y2 = turns(slope, a[i], b[i])
-            gap1 = y1 - slope * x1 if (low < x1) & (x1 < high) else gap_low
-            gap2 = y2 - slope * x2 if (low < x2) & (x2 < high) else gap_low
-            least = min(min(gap_low, gap_high), min(gap1, gap2))
-            most = max(max(gap_low, gap_high), max(gap1, gap2))
+        gap_low, gap_high = at_low - slope * low, at_high - slope * high
+        x1, y1, x2, y2 = turns(slope, a, b)
+        gap1 = _if_between(low, x1, high, y1 - slope * x1, gap_low)
+        gap2 = _if_between(low, x2, high, y2 - slope * x2, gap_high)
+        least = min(min(gap_low, gap_high), min(gap1, gap2))
+        most = max(max(gap_low, gap_high), max(gap1, gap2))
 
-            size_in = abs(centre[i]) + ranges.spread[i] + remainder[i]
-            size_out = max(abs(at_low), abs(at_high))
-            allowance = rounding.roundoff * error(size_in, size_out, a[i], b[i]) + rounding.underflow
-            slopes[i] = slope
-            local[i] = 0.5 * (most - least) + allowance + rounding.slack * (abs(slope) * size_in + size_out)
-            centre[i] = slope * centre[i] + 0.5 * (most + least)
-            remainder[i] = abs(slope) * remainder[i] + local[i]
-            ranges.spread[i] *= abs(slope)
-            ranges.low[i] = min(at_low, at_high) - allowance
-            ranges.high[i] = max(at_low, at_high) + allowance
+        size_in, size_out = max(-low, high), max(abs(at_low), abs(at_high))
+        allowance = roundoff * error(size_in, size_out, a, b) + UNDERFLOW
+        own_error = _DOUBLE_ERROR * (abs(slope) * (size_in + abs(neuron.centre)) + size_out)
+        band = single(0.5 * (most - least) + allowance + own_error)
+        product = gain * neuron.gain
+        product_error = (roundoff * abs(product) + UNDERFLOW) * neuron.reach
+        return Neuron(
+            centre=slope * neuron.centre + 0.5 * (most + least),
+            gain=product,
+            reach=neuron.reach,
+            local=abs(gain) * neuron.local + band + product_error,
+            low=min(at_low, at_high) - allowance,
+            high=max(at_low, at_high) + allowance,
+        )
 
     return apply
 
 
 _relax_rescale = _relaxation(_rescale, _rescale_turns, _rescale_error)
 _relax_clip = _relaxation(_clip, _clip_turns, _no_error)
-_relax_leaky_relu = _relaxation(_leaky_relu, _leaky_relu_turns, _leaky_relu_error)
+_relax_relu = _relaxation(_relu, _kink_at_zero, _no_error)
+_relax_leaky_relu = _relaxation(_leaky_relu, _kink_at_zero, _leaky_relu_error)
 _relax_tanh = _relaxation(_tanh, _tanh_turns, _squashing_error)
 _relax_sigmoid = _relaxation(_sigmoid, _sigmoid_turns, _squashing_error)
 _relax_softplus = _relaxation(_softplus, _softplus_turns, _unbounded_error)
@@ -201,38 +224,20 @@ _relax_elu = _relaxation(_elu, _elu_turns, _unbounded_error)
 
 
 @kernel
-def relax(
-    kind: int,
-    a: np.ndarray,
-    b: np.ndarray,
-    form: np.ndarray,
-    ranges: Ranges,
-    slopes: np.ndarray,
-    local: np.ndarray,
-    rounding: Rounding,
-    sloped: bool,
-) -> None:
-    """Take `form` and `ranges` through a neuron-wise layer with parameter planes `a` and `b`, in place.
-
-    Fills `slopes` and `local` so that each output lies within `local` of a line with that slope.
-    Unless `sloped`, the line is level, which is interval arithmetic.
-    """
-    arguments = (a, b, form, ranges, slopes, local, rounding, sloped)
+def relax(kind: int, neuron: Neuron, a: float, b: float, roundoff: float, sloped: bool) -> Neuron:
+    """`neuron` after one of `KINDS`. Unless `sloped`, the line is level, which is interval arithmetic."""
     if kind == RESCALE:
-        _relax_rescale(*arguments)
-    elif kind == CLIP:
-        _relax_clip(*arguments)
-    elif kind in (RELU, LEAKY_RELU):
-        _relax_leaky_relu(*arguments)
-    elif kind == TANH:
-        _relax_tanh(*arguments)
-    elif kind == SIGMOID:
-        _relax_sigmoid(*arguments)
-    elif kind == SOFTPLUS:
-        _relax_softplus(*arguments)
-    else:
-        _relax_elu(*arguments)
-    for symbol in range(1, len(form) - 1):
-        plane = form[symbol]
-        for i in range(len(a)):
-            plane[i] *= slopes[i]
+        return _relax_rescale(neuron, a, b, roundoff, sloped)
+    if kind == CLIP:
+        return _relax_clip(neuron, a, b, roundoff, sloped)
+    if kind == RELU:
+        return _relax_relu(neuron, a, b, roundoff, sloped)
+    if kind == LEAKY_RELU:
+        return _relax_leaky_relu(neuron, a, b, roundoff, sloped)
+    if kind == TANH:
+        return _relax_tanh(neuron, a, b, roundoff, sloped)
+    if kind == SIGMOID:
+        return _relax_sigmoid(neuron, a, b, roundoff, sloped)
+    if kind == SOFTPLUS:
+        return _relax_softplus(neuron, a, b, roundoff, sloped)
+    return _relax_elu(neuron, a, b, roundoff, sloped)

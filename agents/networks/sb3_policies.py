@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,9 @@ from handrail.agents.networks.layers import Clip, Layer, Rescale
 def layers_of(model: Any, normalize: Any) -> list[Layer]:
     """See `Network.from_sb3`."""
     policy = (
-        _load_policy(Path(model)) if isinstance(model, str | os.PathLike) else getattr(model, "policy", model)
+        _load_policy(Path(model), normalize)
+        if isinstance(model, str | os.PathLike)
+        else getattr(model, "policy", model)
     )
     if not isinstance(policy, BasePolicy):
         raise ValueError(
@@ -37,7 +40,10 @@ def layers_of(model: Any, normalize: Any) -> list[Layer]:
     low, high = actions.low.ravel(), actions.high.ravel()
     if policy.squash_output:  # `unscale_action`, with the same intermediate sum
         return [*layers, Rescale(np.ones_like(low), np.ones_like(low)), Rescale(0.5 * (high - low), low)]
-    return [*layers, Clip(low, high)]
+    clip = Clip(low, high)
+    if np.any(clip.low != low) or np.any(clip.high != high):  # its allowance covers float64 limits
+        return [*layers, clip, Rescale(np.ones_like(low), np.zeros_like(low))]
+    return [*layers, clip]
 
 
 def _boxes(observations: Any, actions: Any) -> tuple[spaces.Box, spaces.Box]:
@@ -50,7 +56,7 @@ def _boxes(observations: Any, actions: Any) -> tuple[spaces.Box, spaces.Box]:
     return observations, actions
 
 
-def _load_policy(path: Path) -> BasePolicy:
+def _load_policy(path: Path, normalize: Any) -> BasePolicy:
     """Build the policy alone: `load` needs the algorithm's class, and would allocate its replay buffer."""
     try:
         data, weights, _ = load_from_zip_file(path, device="cpu")
@@ -58,6 +64,8 @@ def _load_policy(path: Path) -> BasePolicy:
         raise ValueError(f"{path}: cannot be read ({error.strerror})") from None
     if not data or "policy_class" not in data or "policy" not in weights:
         raise ValueError(f"{path}: not a model saved by Stable-Baselines3")
+    if normalize is None and data.get("_last_original_obs") is not None:
+        warnings.warn(f"{path} was trained with a VecNormalize; pass it as `normalize`", stacklevel=4)
     options = dict(data["policy_kwargs"])
     if data.get("use_sde"):
         options["use_sde"] = True
