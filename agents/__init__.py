@@ -1,1 +1,33 @@
-"""Policies, their training, their certificates and their comparison."""
+"""Policies, their training, their certificates and their comparison.
+
+Names are imported on first use: running or checking a policy needs no torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from handrail.agents.evaluation import evaluate
+    from handrail.agents.methods import train
+    from handrail.agents.networks import Network
+    from handrail.agents.policy import Policy, load_policy
+    from handrail.agents.reach.violations import Region
+    from handrail.agents.sb3 import as_sb3
+
+__all__ = ["Network", "Policy", "Region", "as_sb3", "evaluate", "load_policy", "train"]
+
+_HOMES = {
+    "Network": "networks",
+    "Policy": "policy",
+    "Region": "reach.violations",
+    "as_sb3": "sb3",
+    "evaluate": "evaluation",
+    "load_policy": "policy",
+    "train": "methods",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -46,6 +46,10 @@ class Policy:
             raise ValueError(f"states must be finite and have shape (n, 3); got shape {states.shape}")
         return self.predict(observe(self.encoding, states))[0]
 
+    def act_once(self, state: ArrayLike) -> np.ndarray:
+        """The action for one state."""
+        return self.act([state])[0]
+
     def predict(
         self, observation: ArrayLike, state: Any = None, episode_start: Any = None, deterministic: bool = True
     ) -> tuple[np.ndarray, None]:

@@ -4,7 +4,12 @@ import sys
 
 import typer
 
+from handrail.cli import play, training
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(training.demo)
+app.command()(training.train)
+app.command()(play.play)
 
 
 @app.callback()

@@ -3,7 +3,7 @@
 import itertools
 import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +24,7 @@ class Dynamics:
     Shields know the disturbance's bound. Nothing but the env knows the drift.
     """
 
-    name: Literal["holonomic"] = "holonomic"
+    name: str = "holonomic"
     max_step: Step = (0.1, 0.1, 0.1)  # m, m, rad
     disturbance: float = 0.0
     drift: Step = (0.0, 0.0, 0.0)  # m, m, rad per step

@@ -1,1 +1,6 @@
 """Hybrid programs, proofs, monitors and the wrappers that enforce them."""
+
+from handrail.shield.logic import load_models, prove
+from handrail.shield.wrappers import Shield, VectorShield
+
+__all__ = ["Shield", "VectorShield", "load_models", "prove"]

@@ -98,13 +98,10 @@ def cover_safe_set(scene: Scene, tree: CellTree) -> Cover:
     return Cover(tree, np.concatenate(safe), np.concatenate(mixed))
 
 
-def refine(
-    tree: CellTree, cells: np.ndarray, violates: Callable[[np.ndarray], np.ndarray]
-) -> tuple[np.ndarray, np.ndarray]:
+def refine(tree: CellTree, cells: np.ndarray, violates: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     """Algorithm 3: halve violating cells, then merge siblings whose parent does not violate.
 
-    Returns the cells that pass, and those of the least size that still violate. Together they cover
-    exactly what `cells` did.
+    The result covers exactly what `cells` did. Only cells of the least size still violate.
     """
     passed, violating, frontier = [], [], cells
     while len(frontier):
@@ -118,4 +115,4 @@ def refine(
         parents = np.unique(fresh[np.isin(fresh ^ 1, passing)] >> 1)
         fresh = parents[~violates(parents)]
         passing = np.concatenate([passing[~np.isin(passing >> 1, fresh)], fresh])
-    return passing, np.concatenate(violating)
+    return np.concatenate([passing, *violating])

@@ -1,0 +1,1 @@
+"""Sets methods side by side: results, figures, the report and the video."""

@@ -1,0 +1,112 @@
+"""The training methods by name."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pydantic
+import torch
+
+from handrail.agents.certificates import Certificate
+from handrail.agents.policy import Policy
+from handrail.agents.reach.figure import draw_reach_sets
+from handrail.agents.runs import Run
+from handrail.agents.training.graceful import GraceSettings, train_gracefully
+from handrail.agents.training.imitation import ImitationSettings, Progress, no_progress, train_imitation
+from handrail.agents.training.ppo import PPOSettings, ShieldedPPOSettings, train_ppo
+from handrail.envs import Dynamics, Scene, h_scene
+from handrail.envs.scene import field_errors
+
+
+class Outcome(NamedTuple):
+    """The parts of a `Run` that a method makes."""
+
+    policy: Policy
+    measured: Mapping[str, Any] = {}
+    certificate: Certificate | None = None
+    attachments: Sequence[Callable[[Path], Any]] = ()
+
+
+class Method(NamedTuple):
+    settings: type
+    train: Callable[..., Outcome]
+    about: str
+
+
+def _imitation(*job: Any) -> Outcome:
+    return Outcome(train_imitation(*job))
+
+
+def _graceful(*job: Any) -> Outcome:
+    run = train_gracefully(*job)
+    measured = {
+        "cover_cells": run.cover_cells,
+        "history": run.history,
+        "before": run.before.summary(),
+        "after": run.after.summary(),
+    }
+    attachments = [
+        lambda folder: run.after.save(folder / "violations.npz"),
+        lambda folder: draw_reach_sets(run.policy.scene, run.before, run.after).savefig(
+            folder / "reach-sets.png"
+        ),
+    ]
+    return Outcome(run.policy, measured, attachments=attachments)
+
+
+def _ppo(*job: Any) -> Outcome:
+    policy, experience = train_ppo(*job)
+    return Outcome(policy, asdict(experience))
+
+
+METHODS = {
+    "ppo-shield": Method(ShieldedPPOSettings, _ppo, "PPO behind the proved shield"),
+    "ppo-penalty": Method(PPOSettings, _ppo, "PPO with a penalty for each collision"),
+    "imitation": Method(ImitationSettings, _imitation, "A network fitted to RRT* demonstrations"),
+    "graceful": Method(GraceSettings, _graceful, "Imitation, retrained on its reach sets"),
+}
+
+
+def settings_for(method: str, changes: Mapping[str, Any] | None = None) -> Any:
+    """The method's default settings, with these changes checked and made."""
+    if method not in METHODS:
+        raise ValueError(f"unknown method {method!r}; use one of {', '.join(METHODS)}")
+    kind = METHODS[method].settings
+    known = [field.name for field in fields(kind)]
+    for name in set(changes or ()) - set(known):
+        raise ValueError(f"{method} has no setting {name!r}; it has {', '.join(known)}")
+    try:
+        return pydantic.TypeAdapter(kind).validate_python(dict(changes or {}))
+    except pydantic.ValidationError as error:
+        raise ValueError(f"{method}: {field_errors(error)}") from None
+
+
+def train(
+    method: str,
+    scene: Scene | None = None,
+    dynamics: Dynamics | None = None,
+    seed: int = 0,
+    settings: Mapping[str, Any] | None = None,
+    progress: Progress = no_progress,
+) -> Run:
+    """Train one policy, by default on the H. `settings` changes fields of the method's dataclass."""
+    chosen, start = settings_for(method, settings), time.perf_counter()
+    with _one_thread():
+        job = scene or h_scene(), dynamics or Dynamics(), chosen, seed, progress
+        policy, measured, certificate, attachments = METHODS[method].train(*job)
+    training = {"steps": 0, "collisions": 0, "seconds": time.perf_counter() - start, **measured}
+    return Run(method, seed, asdict(chosen), policy, training, certificate, attachments)
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """The networks are too small to gain from more, and results then do not depend on the core count."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

@@ -1,0 +1,92 @@
+"""Plays episodes of a policy, of random actions or of a person at the keyboard."""
+
+from collections.abc import Callable, Iterable, Iterator
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import imageio.v2 as imageio
+import numpy as np
+
+from handrail.envs import Dynamics, Scene
+from handrail.envs.files import atomic
+from handrail.envs.view import RENDER_METADATA
+
+Driver = Callable[[np.ndarray], np.ndarray]
+"""From a state to an action."""
+FPS = RENDER_METADATA["render_fps"]
+
+
+def rendered_env(
+    scene: Scene, dynamics: Dynamics, shielded: bool, render_mode: str, **options: Any
+) -> gym.Env:
+    env = gym.make(
+        "handrail/Workspace-v0", scene=scene, dynamics=dynamics, render_mode=render_mode, **options
+    )
+    if not shielded:
+        return env
+    from handrail.shield import Shield
+
+    return Shield(env)
+
+
+def play_episode(env: gym.Env, driver: Driver, **reset: Any) -> Iterator[dict[str, Any]]:
+    """Yield the info of the reset and of each step, while the env is there to render."""
+    _, info = env.reset(**reset)
+    yield info
+    done = False
+    while not done:
+        _, _, terminated, truncated, info = env.step(driver(env.get_wrapper_attr("state")))
+        done = terminated or truncated
+        yield info
+
+
+def random_driver(seed: int) -> Driver:
+    """Holds each random action for about ten steps, long enough to meet a wall."""
+    generator, action = np.random.default_rng(seed), np.zeros(3)
+
+    def drive(state: np.ndarray) -> np.ndarray:
+        if not action.any() or generator.random() < 0.1:
+            action[:] = generator.uniform(-1, 1, 3)
+        return action
+
+    return drive
+
+
+def keyboard_driver(state: np.ndarray) -> np.ndarray:
+    """Arrows or WASD move; Q and E turn."""
+    import pygame
+
+    held = pygame.key.get_pressed()
+    right, left = held[pygame.K_RIGHT] or held[pygame.K_d], held[pygame.K_LEFT] or held[pygame.K_a]
+    up, down = held[pygame.K_UP] or held[pygame.K_w], held[pygame.K_DOWN] or held[pygame.K_s]
+    return 0.5 * np.array([right - left, up - down, held[pygame.K_q] - held[pygame.K_e]])
+
+
+def window_closed() -> bool:
+    """Whether the person has closed the window or pressed Escape."""
+    import pygame
+
+    events = pygame.event.get()
+    return any(
+        e.type == pygame.QUIT or (e.type == pygame.KEYDOWN and e.key == pygame.K_ESCAPE) for e in events
+    )
+
+
+def has_display() -> bool:
+    from handrail.envs.drawing import pygame
+
+    pygame.display.init()
+    return pygame.display.get_driver() not in ("dummy", "offscreen")
+
+
+def write_video(path: str | PathLike[str], frames: Iterable[np.ndarray]) -> None:
+    """Write RGB frames as a GIF or an MP4, by the suffix."""
+    options: dict[str, dict[str, Any]] = {".gif": {"duration": 1000 / FPS, "loop": 0}, ".mp4": {"fps": FPS}}
+    suffix = Path(path).suffix.lower()
+    if suffix not in options:
+        raise ValueError(f"{path}: a video's name must end in .gif or .mp4")
+    with atomic(path) as scratch, imageio.get_writer(scratch, **options[suffix]) as writer:
+        for frame in frames:
+            writer.append_data(frame)

@@ -1,0 +1,92 @@
+"""A finished training run, and the folder that keeps it."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from handrail.agents.certificates import Certificate
+from handrail.agents.policy import Policy
+
+LIBRARIES = ("handrail", "gymnasium", "stable-baselines3", "torch", "numpy", "numba", "z3-solver")
+
+
+@dataclass(frozen=True)
+class Run:
+    method: str
+    seed: int
+    settings: dict[str, Any]
+    policy: Policy
+    training: dict[str, Any]  # `steps`, `collisions` and `seconds`, and what else the method measures
+    certificate: Certificate | None = None
+    attachments: Sequence[Callable[[Path], Any]] = ()  # each writes into the folder
+
+    def record(self) -> dict[str, Any]:
+        return {
+            "method": self.method,
+            "seed": self.seed,
+            "settings": self.settings,
+            "training": self.training,
+        }
+
+    def write(self, folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
+        self.policy.write(folder)
+        if self.certificate:
+            self.certificate.save(folder)
+        for attach in self.attachments:
+            attach(folder)
+        write_record(folder / "run.json", self.record())
+
+
+def stamped(record: dict[str, Any]) -> dict[str, Any]:
+    """A record with its format's version and those of the libraries."""
+    return {"version": 1, "versions": {name: version(name) for name in LIBRARIES}, **record}
+
+
+def write_record(path: Path, record: dict[str, Any]) -> None:
+    path.write_text(json.dumps(stamped(record), indent=1) + "\n", encoding="utf-8")
+
+
+@contextmanager
+def new_folder(path: str | PathLike[str], overwrite: bool = False) -> Iterator[Path]:
+    """Yield a scratch folder that becomes `path` when the block succeeds.
+
+    Before any work starts it refuses a folder with anything in it, unless that is a run and `overwrite`.
+    """
+    path = Path(path).resolve()
+    if _refusal(path, overwrite):
+        raise ValueError(_refusal(path, overwrite))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    holder = Path(tempfile.mkdtemp(prefix=f".{path.name}-", dir=path.parent))
+    scratch = holder / "new"
+    scratch.mkdir()
+    try:
+        yield scratch
+    except BaseException:
+        shutil.rmtree(holder)
+        raise
+    if _refusal(path, overwrite):
+        raise ValueError(f"{path} was filled meanwhile; the new results are in {scratch}")
+    if path.exists():
+        path.rename(holder / "old")
+    scratch.rename(path)
+    shutil.rmtree(holder)
+
+
+def _refusal(path: Path, overwrite: bool) -> str | None:
+    if path.is_file():
+        return f"{path} is a file; choose a folder"
+    if path == Path.cwd():
+        return f"{path} is the working folder; choose one inside it"
+    if (path / "policy.json").exists() or (path / "results.json").exists():
+        return (
+            None if overwrite else f"{path} already holds a run; choose another folder, or pass --overwrite"
+        )
+    return f"{path} is not empty; choose another folder" if path.exists() and any(path.iterdir()) else None

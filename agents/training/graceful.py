@@ -1,0 +1,106 @@
+"""Algorithm 1 of Failing with Grace: imitate, then alternate refinement and retraining."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from handrail.agents.networks import Network
+from handrail.agents.policy import Policy
+from handrail.agents.reach.cells import CellTree, cover_safe_set, refine
+from handrail.agents.reach.violations import PenaltyTest, Region, ViolationBound, cell_weights
+from handrail.agents.training.imitation import (
+    ImitationLoss,
+    ImitationSettings,
+    Progress,
+    demonstration_loss,
+    imitate,
+    no_progress,
+    require_positive,
+)
+from handrail.agents.training.penalty import Penalty
+from handrail.envs import Dynamics, Scene
+
+
+@dataclass(frozen=True)
+class GraceSettings(ImitationSettings):
+    epochs: int = 50
+    steps_per_epoch: int = 100
+    retraining_rate: float = 3e-3
+    penalty_weight: float = 10_000.0  # λ_S
+    min_width: float = 0.1  # ε_w, m
+    min_angle: float = 0.1  # ε_w, rad
+    tolerance: float = 0.002  # ε_Vp, m²
+    regions: tuple[Region, ...] = ()
+    bounds: str = "affine"  # or "interval", as in the paper
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_positive(self, "epochs", "steps_per_epoch", "retraining_rate", "min_width", "min_angle")
+        if not (self.tolerance >= 0 and self.penalty_weight >= 0):
+            raise ValueError("tolerance and penalty_weight must be 0 or more")
+        if self.bounds not in ("affine", "interval"):
+            raise ValueError(f"unknown bounds {self.bounds!r}; use 'affine' or 'interval'")
+
+
+@dataclass(frozen=True)
+class GracefulRun:
+    policy: Policy
+    before: ViolationBound  # of the imitation policy, from safe poses
+    after: ViolationBound
+    cover_cells: int  # before the first refinement
+    history: list[dict[str, float]]  # the penalty test's `summary` after each refinement
+
+
+def train_gracefully(
+    scene: Scene, dynamics: Dynamics, settings: GraceSettings, seed: int, progress: Progress = no_progress
+) -> GracefulRun:
+    cover = cover_safe_set(scene, CellTree.over(scene, settings.min_width, settings.min_angle))
+    loss = demonstration_loss(scene, dynamics, settings, seed)
+    module = imitate(loss, seed, lambda done: progress(0.15 * done))
+    retrainer = _Retrainer(module, loss, Penalty(scene, dynamics, cover, settings.bounds), settings, seed)
+    cells, history = cover.cells, []
+    for epoch in range(settings.epochs + 1):
+        policy = Policy.of(Network.from_torch(module), scene, dynamics)
+        test = PenaltyTest(policy, cover.tree, settings.tolerance, settings.regions, settings.bounds)
+        cells = refine(cover.tree, cells, test)
+        bound = test.bound(cells)
+        history.append(bound.summary())
+        if epoch == 0:
+            before = test.tight_bound(cells)
+        if epoch < settings.epochs:
+            retrainer.retrain(bound)
+        progress(0.15 + 0.85 * (epoch + 1) / (settings.epochs + 1))
+    return GracefulRun(policy, before, test.tight_bound(cells), len(cover.cells), history)
+
+
+class _Retrainer:
+    """Problem 8: minimise J + λ_S h by stochastic gradient descent, an epoch at a time."""
+
+    def __init__(
+        self,
+        module: torch.nn.Sequential,
+        loss: ImitationLoss,
+        penalty: Penalty,
+        settings: GraceSettings,
+        seed: int,
+    ) -> None:
+        self.module, self.loss, self.penalty, self.settings = module, loss, penalty, settings
+        self.generator = np.random.default_rng(seed)
+        self.optimiser = torch.optim.Adam(module.parameters(), settings.retraining_rate, fused=True)
+        self.schedule = torch.optim.lr_scheduler.CosineAnnealingLR(self.optimiser, settings.epochs)
+
+    def retrain(self, bound: ViolationBound) -> None:
+        settings = self.settings
+        weights = cell_weights(settings.regions, bound.low, bound.high) * bound.violating
+        if not weights.any():
+            return
+        # h sums over the violating cells. Per mixed cell, λ_S means the same at any cell size.
+        scale = settings.penalty_weight * weights.sum() / len(self.penalty.cover.mixed)
+        shape = (settings.steps_per_epoch, settings.batch_size)
+        for batch in self.generator.choice(len(weights), shape, p=weights / weights.sum()):
+            h = self.penalty(self.module, bound.low[batch], bound.high[batch]).mean()
+            self.optimiser.zero_grad()
+            (self.loss(self.module) + scale * h).backward()
+            self.optimiser.step()
+        self.schedule.step()

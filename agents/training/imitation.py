@@ -1,0 +1,104 @@
+"""Fits a network to demonstrations: Problem 5 of Failing with Grace."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+
+from handrail.agents.networks import Network
+from handrail.agents.policy import Policy
+from handrail.agents.training.demonstrations import Demonstrations, demonstrate
+from handrail.envs import Dynamics, Scene
+from handrail.envs.observation import encoding_of, observe
+
+Progress = Callable[[float], None]
+"""Told the share of the work that is done."""
+ACTIVATIONS = {
+    "tanh": nn.Tanh,
+    "relu": nn.ReLU,
+    "leaky_relu": nn.LeakyReLU,
+    "sigmoid": nn.Sigmoid,
+    "softplus": nn.Softplus,
+    "elu": nn.ELU,
+}
+
+
+def no_progress(done: float) -> None:
+    """Ignore a report of progress."""
+
+
+@dataclass(frozen=True)
+class ImitationSettings:
+    trajectories: int = 500
+    clearance: float = 0.2  # m; demonstrations prefer to keep this far from walls
+    hidden: tuple[int, ...] = (64, 64)
+    activation: str = "tanh"
+    imitation_steps: int = 6000
+    batch_size: int = 512
+    imitation_rate: float = 1e-2
+    regularisation: float = 1e-6  # λ_R, on the squared weights
+
+    def __post_init__(self) -> None:
+        if self.activation not in ACTIVATIONS:
+            raise ValueError(f"unknown activation {self.activation!r}; use one of {', '.join(ACTIVATIONS)}")
+        require_positive(self, "trajectories", "imitation_steps", "batch_size", "imitation_rate")
+        if min(self.hidden, default=1) < 1 or self.clearance < 0 or self.regularisation < 0:
+            raise ValueError("hidden sizes must be positive, and clearance and regularisation not negative")
+
+
+def require_positive(settings: object, *names: str) -> None:
+    for name in names:
+        if not getattr(settings, name) > 0:
+            raise ValueError(f"{name} must be positive, not {getattr(settings, name)}")
+
+
+class ImitationLoss:
+    """J of Equation 6, on a random batch of the demonstrations."""
+
+    def __init__(self, scene: Scene, data: Demonstrations, settings: ImitationSettings, seed: int) -> None:
+        self.observations = torch.from_numpy(observe(encoding_of(scene), data.states))
+        self.actions = torch.from_numpy(data.actions).float()
+        self.settings, self.generator = settings, torch.Generator().manual_seed(seed)
+
+    def __call__(self, module: nn.Sequential) -> torch.Tensor:
+        batch = torch.randint(len(self.actions), (self.settings.batch_size,), generator=self.generator)
+        error = (module(self.observations[batch]) - self.actions[batch]).square().sum(dim=1).mean()
+        size = sum(layer.weight.square().sum() for layer in module if isinstance(layer, nn.Linear))
+        return error + self.settings.regularisation * size
+
+
+def imitate(loss: ImitationLoss, seed: int, progress: Progress = no_progress) -> nn.Sequential:
+    """A new network that minimises `loss`. Its last tanh keeps actions within ±1."""
+    settings, layers = loss.settings, list[nn.Module]()
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        for inputs, outputs in itertools.pairwise(
+            (loss.observations.shape[1], *settings.hidden, loss.actions.shape[1])
+        ):
+            layers += [nn.Linear(inputs, outputs), ACTIVATIONS[settings.activation]()]
+    module = nn.Sequential(*layers[:-1], nn.Tanh())
+    optimiser = torch.optim.Adam(module.parameters(), settings.imitation_rate, fused=True)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, settings.imitation_steps)
+    for step in range(settings.imitation_steps):
+        optimiser.zero_grad()
+        loss(module).backward()
+        optimiser.step()
+        schedule.step()
+        progress((step + 1) / settings.imitation_steps)
+    return module
+
+
+def demonstration_loss(
+    scene: Scene, dynamics: Dynamics, settings: ImitationSettings, seed: int
+) -> ImitationLoss:
+    data = demonstrate(scene, dynamics, settings.trajectories, seed, clearance=settings.clearance)
+    return ImitationLoss(scene, data, settings, seed)
+
+
+def train_imitation(
+    scene: Scene, dynamics: Dynamics, settings: ImitationSettings, seed: int, progress: Progress = no_progress
+) -> Policy:
+    module = imitate(demonstration_loss(scene, dynamics, settings, seed), seed, progress)
+    return Policy.of(Network.from_torch(module), scene, dynamics)

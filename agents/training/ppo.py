@@ -1,0 +1,111 @@
+"""PPO (Schulman et al.) from Stable-Baselines3, behind the shield or with a penalty alone."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+from stable_baselines3 import PPO
+
+from handrail.agents.networks import Network
+from handrail.agents.policy import Policy
+from handrail.agents.sb3 import as_sb3
+from handrail.agents.training.imitation import Progress, no_progress, require_positive
+from handrail.envs import Dynamics, Scene
+from handrail.shield import VectorShield
+
+CURVE_POINTS = 50
+
+
+@dataclass(frozen=True)
+class PPOSettings:
+    steps: int = 500_000
+    envs: int = 64
+    rollout: int = 64  # steps of each env between updates
+    batch_size: int = 512
+    epochs: int = 6
+    rate: float = 1e-3
+    gamma: float = 0.98
+    gae_lambda: float = 0.9
+    log_std_init: float = -0.5
+    hidden: tuple[int, ...] = (64, 64)
+    collision_penalty: float = 5.0
+
+    def __post_init__(self) -> None:
+        require_positive(self, "steps", "envs", "rollout", "batch_size", "epochs", "rate", "gamma")
+
+
+@dataclass(frozen=True)
+class ShieldedPPOSettings(PPOSettings):
+    correction: str = "project"
+    intervention_penalty: float = 0.0
+
+
+@dataclass
+class Experience:
+    """What happened to the robot while it learned. Each point of `curve` has the totals so far, and the
+    success rate of the episodes since the point before."""
+
+    steps: int = 0
+    collisions: int = 0
+    interventions: int = 0
+    curve: list[dict[str, float]] = field(default_factory=list)
+
+
+class Recorder(VectorWrapper):
+    """Counts every step of a same-step vector env into an `Experience`."""
+
+    def __init__(self, envs: VectorEnv, budget: int, progress: Progress) -> None:
+        super().__init__(envs)
+        self.experience, self._budget, self._progress = Experience(), budget, progress
+        self._episodes = self._successes = 0
+
+    def step(self, actions: Any) -> Any:
+        _, _, terminated, truncated, info = result = self.env.step(actions)
+        seen = self.experience
+        seen.steps += self.num_envs
+        seen.collisions += int(np.count_nonzero(info["cost"]))
+        seen.interventions += int(np.count_nonzero(info.get("intervened", 0)))
+        self._episodes += int(np.count_nonzero(terminated | truncated))
+        self._successes += int(np.count_nonzero(info["is_success"]))
+        if seen.steps * CURVE_POINTS >= (len(seen.curve) + 1) * self._budget:
+            success = self._successes / max(self._episodes, 1)
+            seen.curve.append({"steps": seen.steps, "collisions": seen.collisions, "success_rate": success})
+            self._episodes = self._successes = 0
+            self._progress(min(seen.steps / self._budget, 1.0))
+        return result
+
+
+def train_ppo(
+    scene: Scene, dynamics: Dynamics, settings: PPOSettings, seed: int, progress: Progress = no_progress
+) -> tuple[Policy, Experience]:
+    """Shielded when `settings` are `ShieldedPPOSettings`."""
+    envs = gym.make_vec(
+        "handrail/Workspace-v0",
+        settings.envs,
+        scene=scene,
+        dynamics=dynamics,
+        collision_penalty=settings.collision_penalty,
+        autoreset_mode=AutoresetMode.SAME_STEP,
+    )
+    if isinstance(settings, ShieldedPPOSettings):
+        envs = VectorShield(envs, correction=settings.correction, penalty=settings.intervention_penalty)
+    rollout = settings.envs * settings.rollout
+    budget = -(-settings.steps // rollout) * rollout  # PPO finishes its last rollout
+    recorder = Recorder(envs, budget, progress)
+    model = PPO(
+        "MlpPolicy",
+        as_sb3(recorder),
+        learning_rate=settings.rate,
+        n_steps=settings.rollout,
+        batch_size=settings.batch_size,
+        n_epochs=settings.epochs,
+        gamma=settings.gamma,
+        gae_lambda=settings.gae_lambda,
+        policy_kwargs={"log_std_init": settings.log_std_init, "net_arch": list(settings.hidden)},
+        seed=seed,
+        device="cpu",
+    )
+    model.learn(budget)
+    return Policy.of(Network.from_sb3(model), scene, dynamics), recorder.experience

@@ -1,0 +1,67 @@
+"""`handrail play`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from handrail.cli.training import SceneFile, Seed
+
+
+def play(
+    policy: Annotated[
+        str | None, typer.Argument(help="A shipped name, run folder, ONNX file or SB3 zip; or 'random'.")
+    ] = None,
+    shield: Annotated[bool, typer.Option("--shield", help="Filter the actions.")] = False,
+    video: Annotated[Path | None, typer.Option(help="Record a .gif or .mp4, with no window.")] = None,
+    episodes: Annotated[
+        int | None, typer.Option(min=1, help="Default: 3 in a video, else until you quit.")
+    ] = None,
+    seed: Seed = 0,
+    scene: SceneFile = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the video if it exists.")] = False,
+) -> None:
+    """Watch or record a policy. With none, drive: arrows or WASD move, Q and E turn, Escape quits.
+
+    A video with no policy shows random actions.
+
+    Example: handrail play h-imitation --shield --video episodes.gif
+    """
+    import itertools
+
+    from handrail.agents import playback
+    from handrail.agents.policy import load_policy
+    from handrail.envs.dynamics import Dynamics
+    from handrail.envs.scene import as_scene
+
+    options = {}
+    if policy not in (None, "random"):
+        loaded = load_policy(str(policy), scene)
+        place, dynamics = loaded.scene, loaded.dynamics
+        driver: playback.Driver = loaded.act_once
+    elif policy or video:
+        place, dynamics, driver = as_scene(scene), Dynamics(), playback.random_driver(seed)
+    else:
+        place, dynamics, driver = as_scene(scene), Dynamics(), playback.keyboard_driver
+        options["max_episode_steps"] = -1
+    if video and video.exists() and not overwrite:
+        raise ValueError(f"{video} exists already; choose another name, or pass --overwrite")
+    if not video and not playback.has_display():
+        raise ValueError("there is no display for a window; record with --video FILE")
+    env = playback.rendered_env(place, dynamics, shield, "rgb_array" if video else "human", **options)
+
+    def frames() -> Iterator[Any]:
+        for episode in itertools.islice(itertools.count(), episodes or (3 if video else None)):
+            for info in playback.play_episode(env, driver, seed=seed + episode):  # noqa: B007
+                yield env.render()
+            outcome = "goal" if info["is_success"] else "collision" if info["cost"] else "out of time"
+            changed = f", {info['episode_interventions']} of them changed by the shield" if shield else ""
+            print(f"episode {episode + 1}: {outcome} after {info['episode_length']} steps{changed}")
+
+    with env:
+        if video:
+            playback.write_video(video, frames())
+            print(video)
+        else:
+            any(playback.window_closed() for _ in frames())

@@ -1,0 +1,105 @@
+"""`handrail demo` and `handrail train`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+Out = Annotated[Path, typer.Option(help="A new folder for the results.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the run that the folder holds.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds all randomness.")]
+SceneFile = Annotated[Path | None, typer.Option(help="A scene file, in place of the H.")]
+
+
+def demo(out: Out = Path("runs/demo"), seed: Seed = 0, overwrite: Overwrite = False) -> None:
+    """Train and compare shielded, penalised and reach-trained policies on the H, in a few minutes.
+
+    Example: handrail demo --out runs/demo
+    """
+    from handrail.agents.comparison.demo import run_demo
+    from handrail.agents.comparison.table import COLUMNS, table_rows
+    from handrail.agents.runs import new_folder
+    from handrail.cli.terminal import print_table, progress_bars
+
+    with new_folder(out, overwrite) as folder, progress_bars() as stage:
+        record = run_demo(folder, seed, stage)
+    print_table(COLUMNS, table_rows(record["methods"]))
+    print(
+        f"\n{record['episodes']:,} episodes each. The bound is on one step's depth in a wall, from any safe pose."
+    )
+    for name in ("report.html", "episodes.gif", "results.json"):
+        print(out / name)
+
+
+def train(
+    method: Annotated[str, typer.Argument(help="ppo-shield, ppo-penalty, imitation, graceful or certified.")],
+    out: Out,
+    seed: Seed = 0,
+    scene: SceneFile = None,
+    dynamics: Annotated[str, typer.Option(help="The robot's dynamics.")] = "holonomic",
+    disturbance: Annotated[float, typer.Option(help="Each step is scaled by up to 1 ± this.")] = 0.0,
+    changes: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="Change a setting. The value is YAML."),
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train one policy and write its run folder.
+
+    Example: handrail train graceful --out runs/graceful --set epochs=20 --set 'hidden=[32, 32]'
+    """
+    from dataclasses import replace
+
+    from handrail.agents import evaluation, methods
+    from handrail.agents.runs import new_folder
+    from handrail.cli.terminal import progress_bars
+    from handrail.envs.dynamics import Dynamics
+    from handrail.envs.scene import as_scene
+
+    settings = dict(map(_setting, changes or []))
+    methods.settings_for(method, settings)
+    place, moves = as_scene(scene), Dynamics(dynamics, disturbance=disturbance)
+    with new_folder(out, overwrite) as folder, progress_bars() as stage:
+        run = methods.train(method, place, moves, seed, settings, stage(f"train {method}"))
+        starts = evaluation.held_out_starts(place, 1000)
+        scores = {
+            f"shield_{'on' if on else 'off'}": evaluation.evaluate(run.policy, starts, on).summary()
+            for on in (False, True)
+        }
+        replace(run, training={**run.training, "evaluation": scores}).write(folder)
+    for name, score in scores.items():
+        print(
+            f"{name.replace('_', ' ')}: success {score['success_rate']:.1%}, collisions {score['collision_rate']:.1%}"
+        )
+    for line in _findings(run):
+        print(line)
+    print(out)
+
+
+def _findings(run: Any) -> Iterator[str]:
+    from handrail.agents.comparison.table import proved_bound
+
+    training = run.training
+    if training["steps"]:
+        yield f"{training['collisions']:,} collisions in {training['steps']:,} training steps"
+    if "history" in training:
+        for when, test in (("before", training["history"][0]), ("after", training["history"][-1])):
+            yield (
+                f"{when} retraining: violating volume {test['violating_volume']:.3f}; proved from safe poses: "
+                f"depth {training[when]['max_depth']:.3g} m, area {training[when]['max_area']:.3g} m²"
+            )
+    if run.certificate:
+        yield f"proved: {proved_bound(run.certificate.summary())}"
+
+
+def _setting(change: str) -> tuple[str, Any]:
+    import yaml
+
+    name, equals, value = change.partition("=")
+    try:
+        if equals:
+            return name.strip().replace("-", "_"), yaml.safe_load(value)
+    except yaml.YAMLError:
+        pass
+    raise ValueError(f"--set takes NAME=VALUE with a YAML value, not {change!r}")
