@@ -1,0 +1,91 @@
+"""Safe poses at which a proof is decided: on walls, between two walls, and corner to corner."""
+
+import numpy as np
+
+from handrail.agents.certificates.contacts import CONVEX, outlines_of
+from handrail.agents.certificates.cover import Cover
+from handrail.agents.certificates.objective import tightest_contact
+from handrail.agents.certificates.replay import steps_taken
+from handrail.agents.policy import Policy
+from handrail.envs.compiled import entry
+from handrail.envs.cost_to_go import goal_offsets
+from handrail.envs.dynamics import row
+from handrail.envs.geometry import TAU, World, advanced, listed_walls, pose_at, separation, within_reach
+from handrail.envs.scene import Scene
+
+PUSHES = 12
+
+
+def nearest_safe(scene: Scene, poses: np.ndarray) -> np.ndarray:
+    """Safe poses stay, and the others are pushed until they only touch. Those stuck in a wall are dropped.
+
+    Unlike bisection, pushing often ends on two or three walls at once.
+    """
+    poses = _pushed_out(scene.world(), np.ascontiguousarray(poses))
+    poses[:, 2] %= TAU
+    return poses[scene.is_safe(poses)]
+
+
+def scattered(scene: Scene, poses: np.ndarray, most: float, random: np.random.Generator) -> np.ndarray:
+    """Safe poses near these, moved by about `most` robot radii or by up to thirty times less."""
+    radius = scene.world().radius
+    scales = most * 30 ** random.uniform(-1, 0, (len(poses), 1)) * (radius, radius, 1)
+    return nearest_safe(scene, poses + scales * random.normal(size=poses.shape))
+
+
+def on_walls(scene: Scene, safe: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Poses that touch a wall, from those of the `safe` ones that a random move takes into one."""
+    radius = scene.world().radius
+    moved = safe + 0.3 * random.normal(size=safe.shape) * (radius, radius, 1)
+    return nearest_safe(scene, moved[~scene.is_safe(moved)])
+
+
+def on_corners(scene: Scene, tries: int, random: np.random.Generator) -> np.ndarray:
+    """Safe poses with a corner of the robot on a corner of a wall, which random poses never are."""
+    outlines = outlines_of(scene)
+    arms = random.choice(outlines.robot[outlines.robot[:, CONVEX] > 0, :2] @ [1, 1j], tries)
+    corners, headings = random.choice(outlines.walls[:, :2] @ [1, 1j], tries), random.uniform(0, TAU, tries)
+    origins = corners - arms * np.exp(1j * headings)
+    poses = np.column_stack([origins.real, origins.imag, headings])
+    return poses[scene.is_safe(poses)]
+
+
+def in_open_cells(cover: Cover, count: int, random: np.random.Generator) -> np.ndarray:
+    """Up to `count` safe poses in or beside the cells that a proof has not closed."""
+    rows = random.integers(len(cover), size=count)
+    return nearest_safe(cover.policy.scene, random.uniform(cover.low[rows], cover.high[rows]))
+
+
+def visited(policy: Policy, starts: np.ndarray, steps: int) -> np.ndarray:
+    """The safe poses on the policy's way to the goal. Those at which it is stuck come up many times."""
+    scene, states, seen = policy.scene, starts, []
+    for _ in range(steps):
+        moved = states + steps_taken(policy, states)
+        moved[:, 2] %= TAU
+        states = np.where(scene.is_safe(moved)[:, None], moved, states)
+        offsets = goal_offsets(scene, states)
+        remaining = np.column_stack([np.hypot(*offsets[:, :2].T), np.abs(offsets[:, 2])])
+        seen.append(states[(2 * remaining > scene.tolerance).any(axis=1)])
+    return np.concatenate(seen)
+
+
+@entry(nogil=True)
+def _pushed_out(world: World, poses: np.ndarray) -> np.ndarray:
+    """Newton steps on each overlap in turn."""
+    pushed, inertia = np.empty_like(poses), world.radius**2 / 2
+    for i in range(len(poses)):
+        pose = pose_at(*row(poses, i))
+        for _ in range(PUSHES):
+            before = pose
+            first, last = listed_walls(world, pose.x, pose.y)
+            for wall in world.nearby[first:last]:
+                for piece in range(len(world.pieces) - 1):
+                    if within_reach(world, wall, pose, 0.0) and separation(world, pose, wall, piece, 0.0) < 0:
+                        contact = tightest_contact(world, pose, wall, piece)
+                        push = (contact.by_x, contact.by_y, contact.by_heading / inertia)
+                        distance = 1e-4 * world.radius - contact.gap
+                        pose = advanced(pose, push, distance / (1 + contact.by_heading * push[2]))
+            if pose == before:
+                break
+        pushed[i, 0], pushed[i, 1], pushed[i, 2] = pose.x, pose.y, pose.heading
+    return pushed

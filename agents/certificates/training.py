@@ -1,0 +1,173 @@
+"""The `certified` trainer: train, try to prove invariance, and train on the open cells until none is left."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import nn
+
+from handrail.agents.certificates.certificate import Certificate
+from handrail.agents.certificates.cover import Cover
+from handrail.agents.certificates.objective import Objective, loss_gradients
+from handrail.agents.certificates.prover import certify
+from handrail.agents.certificates.replay import NO_COLLISION, penetrations
+from handrail.agents.certificates.samples import in_open_cells, on_corners, on_walls, scattered, visited
+from handrail.agents.certificates.soap import Soap
+from handrail.agents.certificates.workers import thread_count
+from handrail.agents.networks import Network
+from handrail.agents.policy import Policy
+from handrail.agents.training.imitation import Progress, no_progress, require_positive
+from handrail.envs import Dynamics, Scene
+from handrail.envs.cost_to_go import cost_to_go
+from handrail.envs.observation import observe
+from handrail.envs.simulator import random_starts
+
+FRESH_STATES = 20_000  # drawn for each round
+HARD_STATES = 2000  # kept from one round to the next
+ROUNDS_PER_REPAIR = 4
+
+
+@dataclass(frozen=True)
+class CertifiedSettings:
+    hidden: tuple[int, ...] = (64, 64, 64)  # tanh layers
+    rounds: int = 48  # before the first try at a proof; each draws new states
+    steps_per_round: int = 400
+    batch_size: int = 512
+    learning_rate: float = 1e-3
+    margin: float = 0.12  # the share of a full step at which the robot should leave a wall that it touches
+    hinge_weight: float = 30.0  # against progress to the goal
+    effort: float = 0.5  # weight of the squared action
+    repairs: int = 20  # the most times that open cells are fed back
+    most_cells: int = 1_000_000  # in a try at a proof
+    seconds: float = 60.0  # for a bound on penetration, should the proof not close
+
+    def __post_init__(self) -> None:
+        require_positive(self, "rounds", "steps_per_round", "batch_size", "learning_rate", "margin")
+        require_positive(self, "hinge_weight", "most_cells")
+        if not (
+            min(self.hidden, default=1) >= 1 and self.effort >= 0 and self.repairs >= 0 and self.seconds >= 0
+        ):
+            raise ValueError("hidden sizes must be positive, and effort, repairs and seconds not negative")
+
+
+def train_certified(
+    scene: Scene, dynamics: Dynamics, settings: CertifiedSettings, seed: int, progress: Progress = no_progress
+) -> tuple[Policy, Certificate]:
+    """A policy and its certificate, which is `bounded` if the proof has not closed after every repair."""
+    with _one_torch_thread():
+        learner = _Learner(scene, dynamics, settings, seed)
+        for done in np.linspace(0, 1, settings.rounds * settings.steps_per_round).reshape(
+            settings.rounds, -1
+        ):
+            rates = np.minimum(np.minimum(0.01 + 50 * done, 1), 0.02 + 1.4 * (1 - done))
+            learner.train(rates, hinge=min(0.05 + 2 * done[-1], 1))
+            progress(0.85 * done[-1])
+
+        for repair in range(1, settings.repairs + 1):
+            cover = _try_proof(learner.policy(), settings.most_cells, learner.random)
+            if len(cover) == 0:
+                progress(1.0)
+                return cover.policy, cover.certificate()
+            learner.mined.append(in_open_cells(cover, HARD_STATES, learner.random))
+            for rates in np.split(
+                np.linspace(0.15, 0.01, ROUNDS_PER_REPAIR * settings.steps_per_round), ROUNDS_PER_REPAIR
+            ):
+                learner.train(rates, hinge=1 + repair / 4)
+            progress(1 - 0.15 * 0.7**repair)
+    policy = learner.policy()
+    certificate = certify(policy, settings.seconds)
+    progress(1.0)
+    return policy, certificate
+
+
+def _try_proof(policy: Policy, most_cells: int, random: np.random.Generator) -> Cover:
+    """Halve open cells until none is left, or until repairing them is the quicker way. No clock is read."""
+    cover = Cover(policy, threads=thread_count(None))
+    while 0 < len(cover) <= min(most_cells - cover.node_count // 2, cover.room):
+        width = cover.extents().max() / cover.radius
+        if width < 1 / 4000 or (width < 1 / 100 and _collides(cover, random)):
+            break
+        cover.split(np.arange(len(cover)))
+    return cover
+
+
+def _collides(cover: Cover, random: np.random.Generator) -> bool:
+    starts = in_open_cells(cover, HARD_STATES, random)
+    return bool((penetrations(cover.policy, starts, np.ones_like(starts), 1) > NO_COLLISION).any())
+
+
+class _Learner:
+    """The network, and the states that it finds hard."""
+
+    def __init__(self, scene: Scene, dynamics: Dynamics, settings: CertifiedSettings, seed: int) -> None:
+        self.scene, self.dynamics, self.settings = scene, dynamics, settings
+        self.random = np.random.default_rng(seed)
+        self.module = _new_network(settings.hidden, seed)
+        self.optimisers = [Soap(layer) for layer in self.module if isinstance(layer, nn.Linear)]
+        margin = settings.margin * min(dynamics.max_step[:2])
+        moves = dynamics.max_step, dynamics.disturbance, dynamics.drift
+        world = scene.world(dynamics.travel + margin)
+        self.objective = Objective(world, cost_to_go(scene), *moves, margin, float(settings.effort))
+        self.hard = np.empty((0, 3))
+        self.mined: list[np.ndarray] = []  # states of the cells that each try at a proof left open
+
+    def policy(self) -> Policy:
+        return Policy.of(Network.from_torch(self.module), self.scene, self.dynamics)
+
+    def train(self, rates: np.ndarray, hinge: float) -> None:
+        """One round: a step at each of these shares of the learning rate, with this share of the hinge."""
+        policy, settings = self.policy(), self.settings
+        for states, rate in zip(self._batches(policy, len(rates)), rates, strict=True):
+            actions = self.module(torch.from_numpy(observe(policy.encoding, states)))
+            weight = float(hinge * settings.hinge_weight)
+            slopes = loss_gradients(self.objective, weight, states, actions.detach().numpy())[0] / len(states)
+            gradients = torch.autograd.grad(actions, list(self.module.parameters()), torch.from_numpy(slopes))
+            for i, optimiser in enumerate(self.optimisers):
+                optimiser.step(gradients[2 * i], gradients[2 * i + 1], rate * settings.learning_rate)
+
+    def _batches(self, policy: Policy, count: int) -> np.ndarray:
+        """Safe states (count, about batch_size, 3), most of them on or near a wall."""
+        scene, random = self.scene, self.random
+        anywhere = random_starts(scene, FRESH_STATES, int(random.integers(2**32)))
+        walls = on_walls(scene, anywhere, random)
+        corners = scattered(scene, on_corners(scene, 2 * FRESH_STATES, random), 0.03, random)
+        near = scattered(scene, walls, 0.3, random)
+        mined = scattered(scene, np.concatenate([walls[:0], *self.mined]), 0.01, random)
+
+        tried = np.concatenate([walls, corners, near, mined, scattered(scene, self.hard, 0.05, random)])
+        shortfalls = loss_gradients(self.objective, 0.0, tried, policy.act(tried))[1]
+        self.hard = tried[np.argsort(-shortfalls, kind="stable")[:HARD_STATES]]
+
+        pools = (anywhere, visited(policy, anywhere[:256], 80), walls, corners, near, self.hard, mined)
+        shares = (0.25, 0.15, 0.2, 0.1, 0.1, 0.2, 0.15)
+        parts = [
+            pool[random.integers(len(pool), size=(count, math.ceil(share * self.settings.batch_size)))]
+            for pool, share in zip(pools, shares, strict=True)
+            if len(pool)
+        ]
+        return np.concatenate(parts, axis=1)
+
+
+def _new_network(hidden: tuple[int, ...], seed: int) -> nn.Sequential:
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        layers = [nn.Linear(*sizes) for sizes in itertools.pairwise((4, *hidden, 3))]
+    # The field turns sharply at corners, which a first layer of the usual size is slow to learn.
+    layers[0].weight.data *= 3
+    layers[0].bias.data *= 1.5
+    return nn.Sequential(*(module for layer in layers for module in (layer, nn.Tanh())))
+
+
+@contextmanager
+def _one_torch_thread() -> Iterator[None]:
+    """More threads are no faster on a network this small, and would make a seed's result depend on them."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
