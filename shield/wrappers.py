@@ -44,7 +44,7 @@ class Shield(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         executed, verdicts = self.guard.filter(action)
         observation, reward, terminated, truncated, info = self.env.step(executed)
-        verdict, on_model = verdicts.item(), self.guard.conforms().item()
+        verdict, on_model = verdicts.item(), self.guard.conforms(observation, terminated or truncated).item()
         if verdict:
             self._interventions += 1
             reward = float(reward) - self.penalty
@@ -86,7 +86,7 @@ class VectorShield(VectorWrapper):
         observations, rewards, terminated, truncated, info = self.env.step(executed)
         acting, done = self._acting, terminated | truncated
         verdicts = verdicts * acting
-        intervened, on_model = verdicts > 0, self.guard.conforms() | ~acting
+        intervened, on_model = verdicts > 0, self.guard.conforms(observations, done) | ~acting
         totals = self._interventions + intervened
         self._interventions = totals * ~done
         if self._next_step:

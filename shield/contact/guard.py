@@ -12,8 +12,9 @@ from handrail.envs import WorkspaceEnv, WorkspaceVectorEnv
 from handrail.envs.dynamics import action_rows
 from handrail.envs.randomness import new_streams
 from handrail.shield.contact.filtering import Filters, compile_filters
+from handrail.shield.contact.margins import contact_margins
 from handrail.shield.contact.projection import SCRATCH_SHAPE
-from handrail.shield.guard import CORRECTIONS
+from handrail.shield.guard import ALLOWED, CORRECTIONS, Guard
 from handrail.shield.logic import Model, Node, all_of, compile_monitor, load_models, monitor_formula, prove
 
 CONTACT_MODEL = Path(str(files("handrail.shield"))) / "models" / "contact.kyx"
@@ -21,7 +22,7 @@ _CHOSEN = ("r", "W", "M")
 _DIGITS = np.array([9, 3, 1], np.float32)
 
 
-class ContactGuard:
+class ContactGuard(Guard):
     """Filters a workspace env's actions. It reads the env's float64 state, not the observation."""
 
     def __init__(
@@ -55,25 +56,31 @@ class ContactGuard:
     def seed(self, generator: np.random.Generator) -> None:
         self._streams = new_streams(generator, len(self._streams))
 
-    def filter(self, actions: Any) -> tuple[Any, np.ndarray]:
+    def filter(self, actions: Any, unchecked: np.ndarray | None = None) -> tuple[Any, np.ndarray]:
         simulator, verdicts = self._simulator, self._verdicts
         rows = action_rows(actions, self._batch, simulator.discrete)
-        proposed = rows.copy() if self._view else rows
+        proposed = rows.copy() if self._view or unchecked is not None else rows
         self._filters.correct(
             self._setting, simulator.states, rows, self._before, verdicts, self._streams, self._scratch
         )
+        if unchecked is not None:
+            rows[unchecked], verdicts[unchecked] = proposed[unchecked].clip(-1, 1), ALLOWED
         if self._view:
             self._view.show_proposals({int(i): proposed[i] for i in np.flatnonzero(verdicts)})
         self._executed = rows
         executed = ((rows + 1) @ _DIGITS).astype(np.int64) if simulator.discrete else rows
         return executed if self._batch else executed[0], verdicts
 
-    def conforms(self) -> np.ndarray:
+    def conforms(self, observations: Any, ended: Any, finals: Any = None) -> np.ndarray:
         tolerance = self._simulator.world.touch
         self._filters.conform(
             self._actuators, tolerance, self._before, self._executed, self._after, self._on_model
         )
         return self._on_model
+
+    def margins(self, which: np.ndarray) -> np.ndarray:
+        steps = self._before[which], self._executed[which], self._after[which]
+        return contact_margins(self.model, self._actuators, *steps)
 
     def masks(self) -> np.ndarray:
         if not self._simulator.discrete:
