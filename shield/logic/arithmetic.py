@@ -27,10 +27,11 @@ from handrail.shield.logic.syntax import (
 )
 
 
+@functools.lru_cache(maxsize=8192)
 def defined(node: Node) -> Node:
     """The condition that no denominator in a term or comparison is zero, and no radicand negative."""
     conditions = []
-    for part in find(node, "/", "^") if node.ops & {"/", "^"} else ():
+    for part in find(node, "/", "^"):
         if part.op == "/":
             conditions.append(_decided(compare(part.parts[1], "!=")))
             continue

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 
 from handrail.shield.logic.arithmetic import certainly
 from handrail.shield.logic.calculus import Calculus, assume
-from handrail.shield.logic.elimination import eliminate, factored
+from handrail.shield.logic.elimination import eliminate
 from handrail.shield.logic.execution import State, Statements, advance, flow
 from handrail.shield.logic.limits import Unsupported
 from handrail.shield.logic.model import Model
 from handrail.shield.logic.search import Search
+from handrail.shield.logic.signs import factored
 from handrail.shield.logic.solver import Solver
 from handrail.shield.logic.syntax import (
     ZERO,

@@ -26,6 +26,10 @@ class Factor(str):
         factor.node = node
         return factor
 
+    @functools.cached_property
+    def alone(self) -> Polynomial:
+        return Polynomial.of(1, ((self, 1),))
+
 
 Monomial = tuple[tuple[Factor, int], ...]
 
@@ -64,6 +68,10 @@ class Polynomial:
         return isinstance(other, Polynomial) and self.terms == other.terms
 
     def __hash__(self) -> int:
+        return self._hash
+
+    @functools.cached_property
+    def _hash(self) -> int:
         return hash(frozenset(self.terms))
 
     def __add__(self, other: Polynomial) -> Polynomial:
@@ -210,15 +218,16 @@ def polynomial(term: Node) -> Polynomial:
             power, root = exponent(term).as_integer_ratio()
             whole = polynomial(base)
             if root > 1:
-                whole = Polynomial.of(1, ((Factor(Node("^", (base, ONE / number(root)))), 1),))
+                whole = Factor(Node("^", (base, ONE / number(root)))).alone
             return whole**power if power >= 0 else whole.reciprocal() ** -power
-    return Polynomial.of(1, ((Factor(term), 1),))
+    return Factor(term).alone
 
 
 def unknown(name: str) -> Polynomial:
     return polynomial(variable(name))
 
 
+@functools.lru_cache(maxsize=8192)
 def difference(comparison: Node) -> Polynomial:
     """The left side less the right."""
     return polynomial(comparison.parts[0]) - polynomial(comparison.parts[1])

@@ -25,6 +25,7 @@ One immutable class holds all three. Its `op` says what a node is:
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -162,6 +163,7 @@ def quantify(op: str, names: Iterable[str], body: Node) -> Node:
     return body
 
 
+@functools.lru_cache(maxsize=16384)
 def negation_normal(formula: Node, negated: bool = False) -> Node:
     """The formula, or its negation, with "!", "->" and "<->" gone, except for a "!" on a modality."""
     op = OPPOSITE.get(formula.op, formula.op) if negated else formula.op
@@ -208,7 +210,10 @@ def walk(node: Node) -> Iterator[Node]:
 
 def find(node: Node, *ops: str) -> list[Node]:
     """The distinct nodes of these kinds, parts before the whole."""
-    return list(dict.fromkeys(part for part in walk(node) if part.op in ops))
+    if node.ops.isdisjoint(ops):
+        return []
+    found = [it for part in node.parts for it in find(part, *ops)]
+    return list(dict.fromkeys([*found, node] if node.op in ops else found))
 
 
 def written(program: Node) -> list[str]:
