@@ -4,11 +4,13 @@ import sys
 
 import typer
 
-from handrail.cli import play, training
+from handrail.cli import certificates, play, training
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(training.demo)
 app.command()(training.train)
+app.command()(certificates.certify)
+app.command()(certificates.check)
 app.command()(play.play)
 
 

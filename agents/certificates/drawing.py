@@ -1,6 +1,7 @@
 """The map of a certificate: from where the robot can collide, and how deeply."""
 
-from typing import TYPE_CHECKING
+import math
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import shapely
@@ -27,20 +28,13 @@ def draw_certificate(certificate: Certificate, scene: Scene) -> "Figure":
     left, bottom, right, top = scene.bounds
     figure = Figure(figsize=(7, 1.2 + min(5.2 * (top - bottom) / (right - left), 8)), layout="constrained")
     axes = figure.add_subplot(aspect="equal", xlabel="x (m)", ylabel="y (m)")
-    image = _raster(certificate, scene)
+    image = np.ma.masked_equal(_raster(certificate, scene), 0)
     if certificate.status == "invariant":
-        title = f"Proved never to collide, with {certificate.cells:,} cells"
-        image, label, colours, norm = (
-            1000 / np.ma.masked_equal(image, 0),
-            "narrowest cell (mm)",
-            "Blues_r",
-            LogNorm(),
-        )
+        title, label = f"Proved never to collide, with {certificate.cells:,} cells", "narrowest cell (m)"
+        image, colours, norm = 1 / image, "Blues_r", cast(Normalize, LogNorm())
     else:
-        within = "one step" if certificate.steps == 1 else f"{certificate.steps} steps"
-        title = f"Proved: at most {1000 * certificate.max_penetration:.1f} mm into a wall within {within}"
-        image, label, colours = 1000 * np.ma.masked_equal(image, 0), "bound on penetration (mm)", "YlOrRd"
-        norm = Normalize(0, 1000 * certificate.max_penetration)  # type: ignore[assignment]
+        title, label = f"Proved: {bound_in_words(certificate)}", "bound on penetration (m)"
+        colours, norm = "YlOrRd", Normalize(0, certificate.max_penetration)
     shown = axes.imshow(
         image.T,
         origin="lower",
@@ -54,14 +48,20 @@ def draw_certificate(certificate: Certificate, scene: Scene) -> "Figure":
     for ring in shapely.get_rings(scene.workspace):
         axes.plot(*ring.xy, color="black", linewidth=1.5)
     if certificate.collision is not None:
-        state, found = certificate.collision.state, 1000 * certificate.collision.penetration
+        state, found = certificate.collision.state, certificate.collision.penetration
         outline = scene.footprint(state).exterior
-        axes.plot(*outline.xy, color="tab:blue", label=f"from this start it gets {found:.1f} mm in")
+        axes.plot(*outline.xy, color="tab:blue", label=f"from this start it gets {found:.4f} m in")
         axes.plot(*state[:2], "o", color="tab:blue", markersize=3)
         figure.legend(loc="outside lower center", frameon=False)
     pad = 0.02 * max(right - left, top - bottom)
     axes.set(title=title, xlim=(left - pad, right + pad), ylim=(bottom - pad, top + pad))
     return figure
+
+
+def bound_in_words(certificate: Certificate) -> str:
+    """The bound is rounded up, so that the sentence is still true."""
+    within = "one step" if certificate.steps == 1 else f"{certificate.steps} steps"
+    return f"at most {math.ceil(certificate.max_penetration * 1e4) / 1e4:.4f} m into a wall within {within}"
 
 
 def _raster(certificate: Certificate, scene: Scene) -> np.ndarray:

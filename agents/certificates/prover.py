@@ -1,7 +1,7 @@
 """`certify`: branch and bound over cells, for a proof of invariance or else the tightest bound in time."""
 
 import math
-import time
+from time import monotonic
 
 import numpy as np
 
@@ -34,7 +34,7 @@ def certify(
     search = _Search(cover)
     search.among(cover.split(np.array([0])))
     cover.measure(np.arange(len(cover)))  # the last kernels are now compiled
-    started = time.monotonic()
+    started = monotonic()
     _close(cover, search, started + seconds / 2)
     _tighten(cover, search, tolerance, started + seconds)
     return cover.certificate(search.deepest)
@@ -42,7 +42,7 @@ def certify(
 
 def _close(cover: Cover, search: "_Search", deadline: float) -> None:
     """Halve the widest open cells, until none is left, or some cannot close and there are enough for a map."""
-    while time.monotonic() < deadline and not (search.deepest and len(cover) >= MAP_CELLS / cover.steps):
+    while monotonic() < deadline and not (search.deepest and len(cover) >= MAP_CELLS / cover.steps):
         widths = cover.widths()
         rows = _greatest(widths, widths > 0, min(_batch(cover, 4), cover.room))
         if len(rows) == 0:
@@ -54,9 +54,9 @@ def _close(cover: Cover, search: "_Search", deadline: float) -> None:
 
 def _tighten(cover: Cover, search: "_Search", tolerance: float, deadline: float) -> None:
     """Measure the open cells, then halve those whose bounds are the highest."""
-    while time.monotonic() < deadline and not cover.measured.all():
+    while monotonic() < deadline and not cover.measured.all():
         cover.measure(np.flatnonzero(~cover.measured)[: max(_batch(cover, 2) // cover.steps, 64)])
-    while time.monotonic() < deadline:
+    while monotonic() < deadline:
         found = search.deepest.penetration if search.deepest else -math.inf
         wanted = (cover.depths > found + tolerance) & (cover.widths() > 0)
         rows = _greatest(cover.depths, wanted, min(max(_batch(cover, 1) // cover.steps, 32), cover.room))
