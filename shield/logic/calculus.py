@@ -8,11 +8,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Protocol
 
+from handrail.shield.logic.arithmetic import defined
 from handrail.shield.logic.execution import Flow, State, advance, flow
 from handrail.shield.logic.invariance import Valid, is_invariant
 from handrail.shield.logic.limits import Unsupported
 from handrail.shield.logic.solver import Answer, Solver
-from handrail.shield.logic.syntax import TRUE, Node, conjuncts, negate, negation_normal, written
+from handrail.shield.logic.syntax import TRUE, Node, conjuncts, negate, negation_normal, substitute, written
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ class Calculus:
 
     def _ode(self, ode: Node, state: State, goal: Node, role: str) -> Gap | None:
         """The solution where there is one, then differential cuts, then weakening."""
-        run = flow(ode, state, self.valid())
+        run = flow(ode, _with_known_numbers(state, ode), self.valid())
         now, gaps = run.now, list[Gap]()
         for cuts in self.advisor.cuts(self, run, goal):
             proved = self.proved_cuts(replace(run, now=now), (), cuts)
@@ -163,6 +164,14 @@ def assume(state: State, *formulas: Node) -> State:
             with contextlib.suppress(Unsupported):
                 state = state.assume(state.read(part))
     return state
+
+
+def _with_known_numbers(state: State, ode: Node) -> State:
+    """Write in the values of the ODE's parameters where the facts fix them, as `k = 2` does."""
+    equations = [it.parts for it in state.facts if it.op == "=" and defined(it) == TRUE]
+    numbers = {left.name: right for left, right in equations if left.op == "variable" and not right.free}
+    parameters = ode.free.difference(written(ode))
+    return state.assign({name: substitute(state[name], numbers) for name in parameters})
 
 
 def during(loop: Node, state: State, invariant: Node) -> State:

@@ -59,13 +59,8 @@ def eliminate(names: Sequence[str], formula: Node, *, lossy: bool = False) -> No
 
     If `lossy`, it is only implied by that: conjuncts that are hard to deal with are left out.
     """
-    facts = []
-    for fact in conjuncts(formula):
-        try:
-            facts += operands(quantifier_free(fact), "&")
-        except Unsupported:
-            if not lossy:
-                raise
+    kept = (it for it in conjuncts(formula) if not lossy or it.ops.isdisjoint(QUANTIFIERS))
+    facts = conjuncts(all_of(*map(quantifier_free, kept)))
     steps = iter(range(_MAX_STEPS))
     return factored(list(_cases(names, simplified(facts), lossy, steps)))
 
@@ -89,6 +84,8 @@ def _cases(
         return
     if lossy and _cost(name, facts)[0]:
         facts = [it for it in facts if name not in it.free or len(_coefficients(it, name)) == 2]
+        if not _linear_equations(name, facts):
+            facts = [it for it in facts if name not in it.free or _coefficients(it, name)[1].constant]
     for case in _without(name, facts):
         yield from _cases(names, simplified(conjuncts(case)), lossy, steps)
 
@@ -103,8 +100,7 @@ def _linear_equations(name: str, facts: list[Node]) -> list[tuple[int, Node]]:
     found = []
     for fact in facts:
         if fact.op == "=" and name in fact.free and len(row := _coefficients(fact, name)) == 2:
-            renames = all(side.op == "variable" for side in fact.parts) and "⁺" in fact.parts[0].name
-            found.append((0 if renames else 1 if row[1].constant else 1 + row[1].node().size, fact))
+            found.append((1 if row[1].constant else 1 + row[1].node().size, fact))
     return sorted(found, key=lambda item: item[0])
 
 
@@ -112,7 +108,7 @@ def _cost(name: str, facts: list[Node]) -> tuple[int, int, int]:
     rows = [_coefficients(fact, name) for fact in facts if name in fact.free]
     degree = max(len(row) - 1 if row else 2 for row in rows)
     if equations := _linear_equations(name, facts):
-        return (0, equations[0][0], 0) if equations[0][0] <= 1 else (1, degree, equations[0][0])
+        return (0, 0, 0) if equations[0][0] == 1 else (1, degree, equations[0][0])
     return 2, degree, len(rows)
 
 
@@ -121,7 +117,7 @@ def _without(name: str, facts: list[Node]) -> Iterator[Node]:
     involved = [fact for fact in facts if name in fact.free]
     rest = all_of(*(fact for fact in facts if name not in fact.free))
     equations = _linear_equations(name, facts)
-    if equations and equations[0][0] <= 1:
+    if equations and equations[0][0] == 1:
         yield all_of(rest, *_substituted(name, equations[0][1], involved))
         return
     for fact in involved:

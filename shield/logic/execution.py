@@ -22,6 +22,7 @@ from handrail.shield.logic.syntax import (
     conjuncts,
     join,
     negate,
+    operands,
     quantify,
     substitute,
     variable,
@@ -174,16 +175,19 @@ def _solve(equations: Mapping[str, Node], moving: list[str], start: State, time:
         for name, rate in equations.items():
             if name in solution or not rate.free.intersection(moving) <= solution.keys():
                 continue
-            coefficients = polynomial(start.assign(solution).read(rate)).coefficients(time)
-            if coefficients is not None and len(coefficients) <= _MAX_SOLUTION_DEGREE:
-                change = total(
-                    c * unknown(time) ** (k + 1) * Fraction(1, k + 1) for k, c in enumerate(coefficients)
-                )
-                summands = change.node().parts if len(change.terms) > 1 else (change.node(),)
-                solution[name] = Node("+", (start[name], *summands)) if change else start[name]
-                if start[name] == ZERO:
-                    solution[name] = change.node()
+            change = integral(polynomial(start.assign(solution).read(rate)), time)
+            if change is not None:
+                summands = [it for it in (start[name], *operands(change.node(), "+")) if it != ZERO] or [ZERO]
+                solution[name] = Node("+", tuple(summands)) if summands[1:] else summands[0]
     return solution
+
+
+def integral(rate: Polynomial, time: str) -> Polynomial | None:
+    """The integral from 0 to `time`, if the rate is a polynomial in it of modest degree."""
+    coefficients = rate.coefficients(time)
+    if coefficients is None or len(coefficients) > _MAX_SOLUTION_DEGREE:
+        return None
+    return total(it * unknown(time) ** power * Fraction(1, power) for power, it in enumerate(coefficients, 1))
 
 
 def _in_between(condition: Node, time: Node, earlier: str) -> Node:

@@ -137,7 +137,7 @@ class Model:
     @property
     def assumptions(self) -> Node:
         """What `init` says of the names that the program never changes. The proof may use it in any round."""
-        changed = set(written(self.loop.parts[0]))
+        changed = set(self.writes)
         groups = [all_of(*group) for group in connected(conjuncts(self.init), changed)]
         return all_of(*(quantify("exists", sorted(changed), it) for it in groups if it.free - changed))
 
@@ -146,6 +146,11 @@ class Model:
         """The names, constants included, that some path of a round reads before it writes them."""
         read = _reads(self.loop.parts[0], frozenset())[0]
         return tuple(name for name in self.names if name in read)
+
+    @property
+    def writes(self) -> tuple[str, ...]:
+        """The variables that a round may change."""
+        return tuple(written(self.loop.parts[0]))
 
     @property
     def controls(self) -> tuple[str, ...]:

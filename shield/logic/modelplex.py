@@ -3,6 +3,7 @@
 In a monitor `x` is a variable's value before the round, and `x⁺` its value after.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -16,6 +17,8 @@ from handrail.shield.logic.search import Search
 from handrail.shield.logic.signs import factored
 from handrail.shield.logic.solver import Solver
 from handrail.shield.logic.syntax import (
+    COMPARISONS,
+    QUANTIFIERS,
     ZERO,
     Node,
     all_of,
@@ -27,6 +30,7 @@ from handrail.shield.logic.syntax import (
     operands,
     quantify,
     replace,
+    substitute,
     variable,
 )
 
@@ -34,6 +38,7 @@ DURATION = "(duration)"
 """A post-state name for the time that the round's ODEs ran, whether or not the model has a clock."""
 
 _CHECK_SECONDS = (0.2, 2.0, 20.0)
+_MAX_GROWTH = 500
 
 
 def after(name: str) -> str:
@@ -72,16 +77,26 @@ class Monitor:
 def _require(solver: Solver, premise: Node, conclusion: Node) -> None:
     facts = operands(premise, "&")
     for goal in operands(conclusion, "&"):
-        if goal in facts:
+        if goal in facts or _follows_by_logic(solver, premise, goal):
             continue
         nearby = [fact for fact in facts if fact.free <= goal.free]
-        tries = (
-            (s, it, method) for s in _CHECK_SECONDS for it in (facts, nearby) for method in ("nlsat", "smt")
-        )
-        if not any(
-            solver.counterexample(map(certainly, it), goal, how, s).status == "unsat" for s, it, how in tries
-        ):
+        for seconds, some, method in itertools.product(_CHECK_SECONDS, (nearby, facts), ("nlsat", "smt")):
+            if solver.counterexample(map(certainly, some), goal, method, seconds).status == "unsat":
+                break
+        else:
             raise Unsupported("z3 did not confirm that the monitor agrees with the program")
+
+
+def _follows_by_logic(solver: Solver, premise: Node, goal: Node) -> bool:
+    """Whether the goal follows whatever its comparisons mean, which is much quicker to see."""
+    if goal.op != "|" or (premise.ops | goal.ops).intersection(QUANTIFIERS):
+        return False
+    atoms = find(all_of(premise, goal), *COMPARISONS)
+    letters = {atom: compare(variable(f"p{index}"), ">") for index, atom in enumerate(atoms)}
+    answer = solver.counterexample(
+        [replace(premise, letters)], replace(goal, letters), "smt", _CHECK_SECONDS[-1]
+    )
+    return answer.status == "unsat"
 
 
 def synthesise(model: Model, post: Sequence[str], solver: Solver, *, whole_round: bool) -> Monitor:
@@ -98,29 +113,39 @@ def synthesise(model: Model, post: Sequence[str], solver: Solver, *, whole_round
         ends = (
             end.assume(end.read(rest[0].parts[1])) if rest else end for end, rest in advance((body,), start)
         )
-    paths = []
-    for end in ends:
-        relation = all_of(*end.conditions(), *(compare(variable(after(it)), "=", end[it]) for it in post))
-        paths.append(_path(end.symbols, relation, notes if whole_round else None))
+    paths = [_path(end.symbols, _relation(end, post), notes if whole_round else None) for end in ends]
     formula = factored([operands(path.monitor, "&") for path in paths])
     return Monitor(formula, tuple(paths), tuple(dict.fromkeys(notes)))
 
 
+def _relation(end: State, post: Sequence[str]) -> Node:
+    """The path's conditions, and that it ends in the post-state. A symbol that is a post value takes its name."""
+    names = {end[it].name: variable(after(it)) for it in reversed(post) if end[it].name in end.symbols}
+    equations = (compare(variable(after(it)), "=", substitute(end[it], names)) for it in post)
+    conditions = conjuncts(substitute(all_of(*end.conditions()), names))
+    return all_of(*conditions, *(it for it in equations if it.parts[0] != it.parts[1]))
+
+
 def condition(formula: Node, names: Sequence[str]) -> Monitor:
     """Where a formula can hold, whatever its variables other than `names` may be."""
-    relation = State().read(formula)
-    path = _path(tuple(sorted(relation.free - set(names))), all_of(*conjuncts(relation)), None)
-    return Monitor(path.monitor, (path,), ())
+    relation, notes = State().read(formula), list[str]()
+    path = _path(tuple(sorted(relation.free - set(names))), all_of(*conjuncts(relation)), notes)
+    return Monitor(path.monitor, (path,), tuple(notes))
 
 
 def _path(hidden: tuple[str, ...], relation: Node, notes: list[str] | None) -> Path:
+    """With `notes` to say so in, the monitor may accept more than the relation does."""
     try:
-        return Path(hidden, relation, eliminate(hidden, relation), exact=True)
+        monitor = eliminate(hidden, relation)
+        if notes is None or monitor.size <= relation.size + _MAX_GROWTH:
+            return Path(hidden, relation, monitor, exact=True)
+        cause = "the exact monitor is too large to check"
     except Unsupported as error:
         if notes is None:
             raise
-        notes.append(f"Some conditions are left out, because {error}.")
-        return Path(hidden, relation, eliminate(hidden, relation, lossy=True), exact=False)
+        cause = str(error)
+    notes.append(f"Some conditions are left out, because {cause}.")
+    return Path(hidden, relation, eliminate(hidden, relation, lossy=True), exact=False)
 
 
 def _named(program: Node, names: set[str]) -> Node:

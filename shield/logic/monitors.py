@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import Any, get_args
@@ -88,6 +89,8 @@ def compile_condition(
     """
     with _working(lambda cause: ValueError(f"`{formula}`: {cause}")) as solver:
         monitor = condition(formula, names)
+        for note in monitor.notes:
+            warnings.warn(f"`{formula}`: {note}", stacklevel=2)
         arguments, inputs = _inputs(names, uncertain)
         source = function_source(monitor.formula, inputs, arguments, "possibly")
         return _load(source, f"A condition on {list(names)}", monitor, solver)

@@ -3,14 +3,21 @@
 Nothing here is trusted. A bad guess costs time, and cannot yield a proof.
 """
 
+import contextlib
 from collections.abc import Iterator
 
-from handrail.shield.logic.calculus import Attempt, Calculus, Cuts
+from handrail.shield.logic import candidates
+from handrail.shield.logic.calculus import Attempt, Calculus, Cuts, during
 from handrail.shield.logic.execution import Flow, State
-from handrail.shield.logic.syntax import QUANTIFIERS, Node, all_of
+from handrail.shield.logic.limits import Unsupported
+from handrail.shield.logic.syntax import QUANTIFIERS, Node, all_of, conjuncts, find, written
+
+_GUESS_EFFORT = 0.25
 
 
 class Search:
+    """Advice for one problem, with about `seconds` for each question to z3."""
+
     def __init__(self, problem: Node, seconds: float) -> None:
         self.problem, self.seconds = problem, seconds
 
@@ -21,10 +28,65 @@ class Search:
         yield Attempt(frozenset(facts), "smt", self.seconds * effort)
 
     def invariants(self, calculus: Calculus, loop: Node, state: State, goal: Node) -> Iterator[Node]:
-        yield all_of(*loop.parts[1:]) if loop.parts[1:] else goal
+        """The annotation. With none: the postcondition, then all that is inductive of it and of the premises."""
+        if annotations := [it for it in loop.parts[1:] if candidates.is_arithmetic(it)]:
+            yield all_of(*annotations)
+            return
+        yield goal
+        premises = [it.parts[0] for it in find(self.problem, "->") if "box" in it.parts[1].ops]
+        while goal.op == "box":
+            goal = goal.parts[1]
+        guesses = conjuncts(all_of(*premises, goal))
+        guesses += [Node(op, it.parts) for it in guesses if it.op == "=" for op in ("<=", ">=")]
+        changed = written(loop.parts[0])
+        kept = [it for it in guesses if not it.free.isdisjoint(changed) and _holds(calculus, state, it)]
+        while kept:  # Houdini: drop what a round does not keep, until nothing more drops
+            anytime = during(loop, state, all_of(*kept))
+            if not _holds(calculus, anytime, goal):
+                return
+            lost = next(
+                (it for it in kept if not _holds(calculus, anytime, Node("box", (loop.parts[0], it)))), None
+            )
+            if lost is None:
+                yield all_of(*kept)
+                return
+            kept.remove(lost)
 
     def cuts(self, calculus: Calculus, run: Flow, goal: Node) -> Iterator[Cuts]:
-        yield Cuts(())
+        """From the cheap and likely to the costly and speculative. A batch comes twice if order may matter."""
+        if run.solved:
+            yield Cuts(())
+            yield Cuts(candidates.with_conjuncts(candidates.annotated(run)))
+            return
+        annotations = list(candidates.annotated(run))
+        given = candidates.with_conjuncts(annotations)
+        yield Cuts(given)
+        with contextlib.suppress(Unsupported):
+            wanted = candidates.wanted(run, goal)
+            stated = [*given, *candidates.with_conjuncts(wanted)]
+            initial = candidates.initial(run)
+            yield Cuts(stated)
+            yield Cuts(initial, effort=_GUESS_EFFORT)
+            yield Cuts([*stated, all_of(*annotations)], order=2)
+            yield Cuts(candidates.conserved(run))
+            for _ in range(2):
+                yield Cuts([*candidates.signs(run), *initial], effort=_GUESS_EFFORT)
+                yield Cuts(candidates.bounded(run), effort=_GUESS_EFFORT)
+                yield Cuts(stated)
+                yield Cuts(candidates.monotone(run, wanted + initial), effort=_GUESS_EFFORT)
+                yield Cuts(candidates.persistent(run, wanted + initial), effort=_GUESS_EFFORT)
+            yield Cuts(
+                [*stated, all_of(*annotations), all_of(*annotations, *wanted), all_of(*initial)], order=4
+            )
 
     def description(self, run: Flow) -> Cuts:
-        return Cuts(())
+        """Candidates from which to build the model monitor of an ODE that has no polynomial solution."""
+        annotations = candidates.with_conjuncts(candidates.annotated(run))
+        return Cuts([*annotations, *candidates.conserved(run), *candidates.bounded(run)])
+
+
+def _holds(calculus: Calculus, state: State, formula: Node) -> bool:
+    try:
+        return calculus.gap(state, formula, "a guess holds") is None
+    except Unsupported:
+        return False

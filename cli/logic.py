@@ -1,0 +1,92 @@
+"""`handrail prove` and `handrail monitor`."""
+
+import json
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from handrail.shield.logic import Model
+
+File = Annotated[Path, typer.Argument(help="A KeYmaera X model file.")]
+Entry = Annotated[str | None, typer.Option(help="Only the entries whose name contains this.")]
+AsJson = Annotated[bool, typer.Option("--json", help="One line of JSON for each entry.")]
+_COLOURS = {"proved": "green", "refuted": "red", "unknown": "yellow"}
+
+
+def prove(
+    file: File,
+    timeout: Annotated[float, typer.Option(help="Seconds for each entry.")] = 10,
+    entry: Entry = None,
+    as_json: AsJson = False,
+    check: Annotated[bool, typer.Option("--check", help="Exit with 1 unless every entry is proved.")] = False,
+) -> None:
+    """Prove each entry of a model file, or show a run that refutes it."""
+    from handrail.shield import logic
+
+    statuses = []
+    for model in _entries(file, entry):
+        verdict = logic.prove(model, timeout)
+        statuses.append(verdict.status)
+        if as_json:
+            result = {"name": model.name, "status": verdict.status, "reason": verdict.reason}
+            typer.echo(json.dumps({**result, "seconds": round(verdict.seconds, 3)}))
+            continue
+        status = typer.style(f"{verdict.status:8}", fg=_COLOURS[verdict.status])
+        typer.echo(f"{status} {model.name}  ({verdict.seconds:.2f} s)")
+        if verdict.status != "proved":
+            typer.echo(textwrap.indent(verdict.reason, "  "))
+        elif verdict.invariant is not None and "@invariant" not in str(model.formula):
+            typer.echo(f"  with the invariant {verdict.invariant}")
+    if len(statuses) > 1 and not as_json:
+        typer.echo(", ".join(f"{statuses.count(status)} {status}" for status in _COLOURS))
+    if check and set(statuses) != {"proved"}:
+        raise typer.Exit(1)
+
+
+def monitor(
+    file: File,
+    entry: Entry = None,
+    hide: Annotated[str, typer.Option(help="Variables not seen after a step, such as d,t.")] = "",
+) -> None:
+    """Print each entry's controller, model and quantitative monitors."""
+    models, failures = _entries(file, entry), []
+    for model in models:
+        try:
+            typer.echo(_monitors(model, hide.replace(",", " ").split()))
+        except ValueError as mistake:
+            failures.append(mistake)
+            if len(models) > 1:
+                typer.echo(f"{mistake}\n", err=True)
+    if len(failures) == len(models):
+        raise failures[0] if len(models) == 1 else ValueError(f"{file}: no entry has monitors")
+
+
+def _entries(file: Path, wanted: str | None) -> "list[Model]":
+    from handrail.shield.logic import load_models
+
+    models = [model for model in load_models(file) if wanted is None or wanted in model.name]
+    if not models:
+        raise ValueError(f"{file}: no entry has `{wanted}` in its name")
+    return models
+
+
+def _monitors(model: "Model", hidden: list[str]) -> str:
+    from handrail.shield.logic import monitor_formula
+    from handrail.shield.logic.printer import distance, outline
+
+    model.require_known(*hidden)
+    post = [name for name in model.writes if name not in hidden]
+    controller, whole = monitor_formula(model, "controller", post), monitor_formula(model, "model", post)
+    sections = {
+        "Controller monitor": outline(controller.formula),
+        "Model monitor": outline(whole.formula)
+        + [line for it in whole.notes for line in textwrap.wrap(it, 100)],
+        "Quantitative monitor, negative off the model": distance(whole.formula),
+    }
+    lines = [f"{model.name}  (x⁺ is x afterwards; z3 checked these monitors against the program)", ""]
+    for title, body in sections.items():
+        lines += [f"{title}:", *(f"  {line}" for line in body), ""]
+    return "\n".join(lines)

@@ -1,0 +1,164 @@
+"""Formulas that may hold along an ODE. They are guesses: the calculus proves each one before it uses it."""
+
+import contextlib
+import itertools
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+
+from handrail.shield.logic.arithmetic import certainly
+from handrail.shield.logic.execution import Flow, integral
+from handrail.shield.logic.limits import Unsupported
+from handrail.shield.logic.polynomial import (
+    Monomial,
+    Polynomial,
+    excess,
+    invert,
+    multiply,
+    polynomial,
+    unknown,
+)
+from handrail.shield.logic.syntax import (
+    COMPARISONS,
+    PIECEWISE,
+    QUANTIFIERS,
+    Node,
+    all_of,
+    any_of,
+    compare,
+    conjuncts,
+    find,
+    negate,
+    replace,
+    substitute,
+    variable,
+)
+
+_MAX_TEMPLATE = 220
+_MAX_INTEGRAL_DEGREE = 6
+
+
+def is_arithmetic(formula: Node) -> bool:
+    calls = {call.name for call in find(formula, "call")}
+    return (
+        formula.ops.isdisjoint(("diamond", "dual", "predicate", "program", "'")) and calls <= PIECEWISE.keys()
+    )
+
+
+def annotated(run: Flow) -> Iterator[Node]:
+    """The ODE's annotations. `(v' = a -> P)` is P on the branches where v' is a, and nothing on others."""
+    rates = {rate.name: rate.parts[0] for rate in run.ode.parts[0].parts}
+    now = run.now
+    for annotation in run.ode.parts[2:]:
+        olds = [call for call in find(annotation, "call") if call.name == "old"]
+        names = {call: variable(f"old {index}") for index, call in enumerate(olds)}
+        now = now.assign({name.name: run.start.read(call.parts[0]) for call, name in names.items()})
+        primes = {it: rates[it.parts[0].name] for it in find(annotation, "'") if it.parts[0].name in rates}
+        formula = replace(annotation, names | primes)
+        if not is_arithmetic(formula):
+            continue
+        with contextlib.suppress(Unsupported):
+            formula = now.read(formula)
+            if annotation.op == "->" and annotation.parts[0].op == "=" and "'" in annotation.parts[0].ops:
+                if excess(formula.parts[0]):
+                    continue
+                formula = formula.parts[1]
+            yield all_of(*conjuncts(formula))
+
+
+def wanted(run: Flow, goal: Node) -> list[Node]:
+    """What the goal asks of the state at the end of the ODE, if the rest of the program changed nothing."""
+    while goal.op == "box":
+        goal = goal.parts[1]
+    return [] if "box" in goal.ops else [all_of(*conjuncts(run.now.read(goal)))]
+
+
+def initial(run: Flow) -> list[Node]:
+    """What was known at the start, said of the present values."""
+    moved = {run.start[it.name].name: run.now[it.name] for it in run.ode.parts[0].parts}
+    moved.pop("", None)
+    return [substitute(fact, moved) for fact in run.start.facts if not fact.free.isdisjoint(moved)]
+
+
+def with_conjuncts(formulas: Iterable[Node]) -> list[Node]:
+    """Each conjunct alone, and then its formula: some hold only together."""
+    return list(dict.fromkeys(it for formula in formulas for it in (*conjuncts(formula), formula)))
+
+
+def _moving_atoms(run: Flow, formulas: Iterable[Node]) -> list[Node]:
+    plain = (certainly(it) for it in formulas if it.ops.isdisjoint(QUANTIFIERS))
+    atoms = (atom for formula in plain for atom in find(formula, *COMPARISONS))
+    return list(dict.fromkeys(atom for atom in atoms if not atom.free.isdisjoint(run.rates)))
+
+
+def _unsolved(run: Flow) -> list[str]:
+    return [name for name, rate in run.rates.items() if rate is not None and name != run.time.name]
+
+
+def signs(run: Flow) -> Iterator[Node]:
+    """That a variable, or its rate, keeps its sign."""
+    for name in _unsolved(run):
+        yield from (compare(variable(name), op) for op in (">", "<", ">=", "<="))
+    for name in _unsolved(run):
+        if (rate := run.rates[name]) and len(rate.terms) > 1:
+            yield from (compare(rate.node(), op) for op in (">=", "<="))
+
+
+def monotone(run: Flow, formulas: Iterable[Node]) -> Iterator[Node]:
+    """That a variable, or a side of one of these comparisons, only grows or only shrinks."""
+    sides = [excess(atom) for atom in _moving_atoms(run, formulas)]
+    moving = [
+        Polynomial(it for it in side.terms.items() if any(f in run.rates for f, _ in it[0])) for side in sides
+    ]
+    for side in dict.fromkeys([*map(unknown, _unsolved(run)), *moving]):
+        yield from (compare(side.node(), op, run.initially(side.node())) for op in (">=", "<="))
+
+
+def persistent(run: Flow, formulas: Iterable[Node]) -> Iterator[Node]:
+    """That one of these comparisons stays true if it starts so."""
+    for atom in _moving_atoms(run, formulas):
+        yield any_of(negate(run.initially(atom)), atom)
+
+
+def bounded(run: Flow) -> Iterator[Node]:
+    """For `x' = f(t) + g(t)*u`, the bounds on x that `-1 <= u <= 1` gives, as for a heading's cosine."""
+    time = run.time.name
+    for name, other in itertools.permutations(run.rates, 2):
+        rate = run.rates[name]
+        parts = rate.coefficients(other) if rate and time not in (name, other) else None
+        if not parts or len(parts) != 2 or any(it.node().free & (run.rates.keys() - {time}) for it in parts):
+            continue
+        steady, swing = (integral(it, time) for it in parts)
+        if steady is not None and swing is not None:
+            drift = (unknown(name) - polynomial(run.origin[name]) - steady).node()
+            for size in (swing.node(), (-swing).node()):
+                yield all_of(compare(drift, "<=", size), compare(-drift, "<=", size))
+
+
+def conserved(run: Flow) -> Iterator[Node]:
+    """Polynomial first integrals, by linear algebra on a template of rising degree."""
+    moving = _unsolved(run)
+    names = sorted(set(moving).union(*(rate.node().free for name in moving if (rate := run.rates[name]))))
+    factors = [unknown(name).factors[0] for name in names if run.rates.get(name, True) is not None]
+    rows: dict[Monomial, tuple[Polynomial, Polynomial]] = {}
+    redundant: list[Monomial] = []
+    for degree in range(1, _MAX_INTEGRAL_DEGREE + 1):
+        for choice in itertools.combinations_with_replacement(factors, degree):
+            monomial = tuple((factor, choice.count(factor)) for factor in dict.fromkeys(choice))
+            if set(choice).isdisjoint(run.rates) or any(_divides(it, monomial) for it in redundant):
+                continue
+            if len(rows) > _MAX_TEMPLATE:
+                return
+            term = Polynomial.of(1, monomial)
+            change = term.derivative(run.rates)
+            while change and (pivot := max(change.terms)) in rows:
+                scale = Fraction(change.terms[pivot], rows[pivot][1].terms[pivot])
+                term, change = term - rows[pivot][0] * scale, change - rows[pivot][1] * scale
+            if change:
+                rows[max(change.terms)] = term, change
+            else:
+                redundant.append(monomial)
+                yield compare(term.node(), "=", run.initially(term.node()))
+
+
+def _divides(divisor: Monomial, monomial: Monomial) -> bool:
+    return all(power > 0 for _, power in multiply(monomial, invert(divisor)))
