@@ -26,7 +26,7 @@ def prove(
     """Prove each entry of a model file, or show a run that refutes it."""
     from handrail.shield import logic
 
-    statuses = []
+    statuses: list[str] = []
     for model in _entries(file, entry):
         verdict = logic.prove(model, timeout)
         statuses.append(verdict.status)

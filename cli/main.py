@@ -4,13 +4,15 @@ import sys
 
 import typer
 
-from handrail.cli import certificates, play, training
+from handrail.cli import certificates, logic, play, training
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(training.demo)
 app.command()(training.train)
 app.command()(certificates.certify)
 app.command()(certificates.check)
+app.command()(logic.prove)
+app.command()(logic.monitor)
 app.command()(play.play)
 
 

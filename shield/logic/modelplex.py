@@ -119,7 +119,7 @@ def synthesise(model: Model, post: Sequence[str], solver: Solver, *, whole_round
 
 
 def _relation(end: State, post: Sequence[str]) -> Node:
-    """The path's conditions, and that it ends in the post-state. A symbol that is a post value takes its name."""
+    """The path's conditions, and that it ends in the post-state, whose names replace its symbols."""
     names = {end[it].name: variable(after(it)) for it in reversed(post) if end[it].name in end.symbols}
     equations = (compare(variable(after(it)), "=", substitute(end[it], names)) for it in post)
     conditions = conjuncts(substitute(all_of(*end.conditions()), names))

@@ -28,7 +28,7 @@ class Search:
         yield Attempt(frozenset(facts), "smt", self.seconds * effort)
 
     def invariants(self, calculus: Calculus, loop: Node, state: State, goal: Node) -> Iterator[Node]:
-        """The annotation. With none: the postcondition, then all that is inductive of it and of the premises."""
+        """The annotation. With none: the postcondition, then what is inductive of it and the premises."""
         if annotations := [it for it in loop.parts[1:] if candidates.is_arithmetic(it)]:
             yield all_of(*annotations)
             return
@@ -53,7 +53,7 @@ class Search:
             kept.remove(lost)
 
     def cuts(self, calculus: Calculus, run: Flow, goal: Node) -> Iterator[Cuts]:
-        """From the cheap and likely to the costly and speculative. A batch comes twice if order may matter."""
+        """From cheap and likely to costly and speculative. A batch comes twice if order may matter."""
         if run.solved:
             yield Cuts(())
             yield Cuts(candidates.with_conjuncts(candidates.annotated(run)))
