@@ -214,6 +214,12 @@ def test_values_that_underflow_on_the_way_are_contained(join):
     assert low.item() <= -0.99e-10 and high.item() >= 1.99e-10
 
 
+def test_a_slope_that_underflows_goes_into_the_remainder():
+    network = Network([Rescale([1e-23], [0.0]), Rescale(1e-23, 0.0)])
+    centre, slopes, remainder = network.affine_bounds([[0.0]], [[[1e29]]])
+    assert abs(exact_output(network, [1e29])[0] - centre.item() - slopes.item()) <= remainder.item() < np.inf
+
+
 def test_a_box_gets_the_same_bounds_in_any_batch_layout_or_thread():
     rng = np.random.default_rng(6)
     network = random_network(rng, (5, 12, 2), [Activation("tanh")])
