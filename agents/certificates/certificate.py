@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 import pydantic
 
+from handrail.agents.certificates.steps import MOST_STEPS
 from handrail.agents.certificates.tree import MOST_NODES, OPEN
 from handrail.agents.policy import Policy
 from handrail.envs.files import atomic
@@ -19,7 +20,6 @@ from handrail.envs.scene import field_errors
 
 FILE_NAME = "certificate.json"
 LARGEST_FILE = 32_000_000  # bytes
-MOST_STEPS = 1000
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Certificate:
 
     @property
     def max_penetration(self) -> float:
-        """The farthest, in metres, that the robot can get from the workspace within `steps` of a safe state."""
+        """How far the robot can get from the workspace within `steps` of a safe state, in metres."""
         return float(self.depths.max(initial=0))
 
     @property

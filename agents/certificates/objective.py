@@ -108,7 +108,7 @@ def loss_gradients(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The loss's gradient in each action (n, 3), and each state's greatest shortfall, in margins.
 
-    A shortfall of 1 or more means that the robot does not leave a wall that it touches, or nears one too fast.
+    From a shortfall of 1, the robot does not leave a wall that it touches, or nears one too fast.
     """
     gradients, shortfalls, hinge = np.empty(actions.shape, np.float32), np.empty(len(states)), np.empty(3)
     max_step, drift = objective.max_step, objective.drift

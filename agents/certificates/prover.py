@@ -35,13 +35,13 @@ def certify(
     search.among(cover.split(np.array([0])))
     cover.measure(np.arange(len(cover)))  # the last kernels are now compiled
     started = monotonic()
-    _close(cover, search, started + seconds / 2)
+    _close(cover, search, started + seconds / 3)  # measuring what stays open takes about twice as long
     _tighten(cover, search, tolerance, started + seconds)
     return cover.certificate(search.deepest)
 
 
 def _close(cover: Cover, search: "_Search", deadline: float) -> None:
-    """Halve the widest open cells, until none is left, or some cannot close and there are enough for a map."""
+    """Halve the widest open cells, until none is left, or some collide and there are enough for a map."""
     while monotonic() < deadline and not (search.deepest and len(cover) >= MAP_CELLS / cover.steps):
         widths = cover.widths()
         rows = _greatest(widths, widths > 0, min(_batch(cover, 4), cover.room))
@@ -55,7 +55,9 @@ def _close(cover: Cover, search: "_Search", deadline: float) -> None:
 def _tighten(cover: Cover, search: "_Search", tolerance: float, deadline: float) -> None:
     """Measure the open cells, then halve those whose bounds are the highest."""
     while monotonic() < deadline and not cover.measured.all():
-        cover.measure(np.flatnonzero(~cover.measured)[: max(_batch(cover, 2) // cover.steps, 64)])
+        cover.measure(
+            np.flatnonzero(~cover.measured)[: max(_batch(cover, 2) // cover.steps, 64)], tolerance / 2
+        )
     while monotonic() < deadline:
         found = search.deepest.penetration if search.deepest else -math.inf
         wanted = (cover.depths > found + tolerance) & (cover.widths() > 0)
@@ -68,7 +70,7 @@ def _tighten(cover: Cover, search: "_Search", tolerance: float, deadline: float)
 
 
 def _batch(cover: Cover, pieces: int) -> int:
-    """Enough cells to keep every thread busy and to outweigh the bookkeeping, and few enough to stop on time."""
+    """Enough cells to keep the threads busy and outweigh the bookkeeping, and few enough to stop on time."""
     return max(pieces * cover.threads * ROWS_AT_ONCE, len(cover) // 64)
 
 
@@ -99,8 +101,8 @@ class _Search:
         starts[:, 2] %= 2 * math.pi
         starts = starts[policy.scene.is_safe(starts)]
         factors = 1 + policy.dynamics.disturbance * random.choice([-1, 1], starts.shape)
-        depths = penetrations(policy, starts, factors, cover.steps)
         known = self.deepest.penetration if self.deepest else NO_COLLISION
+        depths = penetrations(policy, starts, factors, cover.steps, max(known, 0.0))
         if depths.max(initial=NO_COLLISION) > known:
             best = [depths.argmax()]
             # Float32 sums depend on the batch, and a replay runs one start alone.

@@ -20,16 +20,18 @@ def steps_taken(policy: Policy, states: np.ndarray, factors: np.ndarray | float 
     return policy.act(states) * np.array(moves.max_step) * factors + moves.drift
 
 
-def penetrations(policy: Policy, starts: np.ndarray, factors: np.ndarray, steps: int) -> np.ndarray:
+def penetrations(
+    policy: Policy, starts: np.ndarray, factors: np.ndarray, steps: int, known: float = 0.0
+) -> np.ndarray:
     """For safe starts, a depth that the robot reaches within `steps`, or `NO_COLLISION` as the env judges.
 
-    Only the greatest is measured closely; the others may be too low.
+    Only the greatest is measured closely, and only if it is above `known`; the others may be too low.
     """
     world, obstacles = policy.scene.world(policy.dynamics.travel), obstacles_of(policy.scene)
     states, depths = starts, np.full(len(starts), NO_COLLISION)
     for _ in range(steps):
         moves = steps_taken(policy, states, factors)
-        _deepen(world, obstacles, states, moves, depths)
+        _deepen(world, obstacles, states, moves, depths, float(depths.max(initial=known)))
         states = states + moves
     return depths
 
@@ -50,9 +52,13 @@ def require_collision(policy: Policy, collision: Collision, steps: int) -> None:
 
 @entry(nogil=True)
 def _deepen(
-    world: World, obstacles: Obstacles, states: np.ndarray, moves: np.ndarray, depths: np.ndarray
+    world: World,
+    obstacles: Obstacles,
+    states: np.ndarray,
+    moves: np.ndarray,
+    depths: np.ndarray,
+    deepest: float,
 ) -> None:
-    deepest = 0.0
     for i in range(len(states)):
         start, step = pose_at(*row(states, i)), row(moves, i)
         if depths[i] == NO_COLLISION and not collides(world, start, step):

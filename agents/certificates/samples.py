@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from handrail.agents.certificates.contacts import CONVEX, outlines_of
+from handrail.agents.certificates.contacts import AHEAD_X, BACK_X, CONVEX, outlines_of
 from handrail.agents.certificates.cover import Cover
 from handrail.agents.certificates.objective import tightest_contact
 from handrail.agents.certificates.replay import steps_taken
@@ -43,9 +43,17 @@ def on_walls(scene: Scene, safe: np.ndarray, random: np.random.Generator) -> np.
 def on_corners(scene: Scene, tries: int, random: np.random.Generator) -> np.ndarray:
     """Safe poses with a corner of the robot on a corner of a wall, which random poses never are."""
     outlines = outlines_of(scene)
-    arms = random.choice(outlines.robot[outlines.robot[:, CONVEX] > 0, :2] @ [1, 1j], tries)
-    corners, headings = random.choice(outlines.walls[:, :2] @ [1, 1j], tries), random.uniform(0, TAU, tries)
-    origins = corners - arms * np.exp(1j * headings)
+    robot = random.choice(outlines.robot[outlines.robot[:, CONVEX] > 0], tries)
+    walls = random.choice(outlines.walls, tries)
+    # Where two of their edges are in line as well, most contacts meet, and proofs fail last.
+    rows, edges = np.arange(tries), random.choice([AHEAD_X, BACK_X], (2, tries))
+    wall_angle, robot_angle = (
+        np.arctan2(outline[rows, edge + 1], outline[rows, edge])
+        for outline, edge in zip((walls, robot), edges, strict=True)
+    )
+    in_line = wall_angle - robot_angle + np.pi * random.integers(2, size=tries)
+    headings = np.where(random.random(tries) < 0.15, in_line, random.uniform(0, TAU, tries)) % TAU
+    origins = walls[:, :2] @ [1, 1j] - robot[:, :2] @ [1, 1j] * np.exp(1j * headings)
     poses = np.column_stack([origins.real, origins.imag, headings])
     return poses[scene.is_safe(poses)]
 

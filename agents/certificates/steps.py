@@ -15,10 +15,14 @@ from handrail.agents.policy import Policy
 from handrail.envs.compiled import entry
 from handrail.envs.observation import Encoding
 
+MOST_STEPS = 1000
+
 
 def rounding_margin(policy: Policy) -> float:
-    """At least `World.touch`, and 256 roundings of any coordinate that a step can reach."""
-    reach = max(map(abs, policy.scene.bounds)) + policy.scene.world().radius + farthest_move(policy)
+    """At least `World.touch`, and 256 roundings of any coordinate that `MOST_STEPS` steps can reach."""
+    reach = (
+        max(map(abs, policy.scene.bounds)) + policy.scene.world().radius + MOST_STEPS * farthest_move(policy)
+    )
     return max(policy.scene.world().touch, 256 * math.ulp(reach))
 
 

@@ -18,6 +18,7 @@ from handrail.agents.certificates.replay import NO_COLLISION, penetrations
 from handrail.agents.certificates.samples import in_open_cells, on_corners, on_walls, scattered, visited
 from handrail.agents.certificates.soap import Soap
 from handrail.agents.certificates.workers import thread_count
+from handrail.agents.evaluation import evaluate
 from handrail.agents.networks import Network
 from handrail.agents.policy import Policy
 from handrail.agents.training.imitation import Progress, no_progress, require_positive
@@ -29,6 +30,7 @@ from handrail.envs.simulator import random_starts
 FRESH_STATES = 20_000  # drawn for each round
 HARD_STATES = 2000  # kept from one round to the next
 ROUNDS_PER_REPAIR = 4
+TRIAL_EPISODES = 1000
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class CertifiedSettings:
     margin: float = 0.12  # the share of a full step at which the robot should leave a wall that it touches
     hinge_weight: float = 30.0  # against progress to the goal
     effort: float = 0.5  # weight of the squared action
+    success: float = 0.995  # training goes on while fewer episodes than this reach the goal
     repairs: int = 20  # the most times that open cells are fed back
     most_cells: int = 1_000_000  # in a try at a proof
     seconds: float = 60.0  # for a bound on penetration, should the proof not close
@@ -52,6 +55,8 @@ class CertifiedSettings:
             min(self.hidden, default=1) >= 1 and self.effort >= 0 and self.repairs >= 0 and self.seconds >= 0
         ):
             raise ValueError("hidden sizes must be positive, and effort, repairs and seconds not negative")
+        if not 0 <= self.success <= 1:
+            raise ValueError(f"success must be from 0 to 1, not {self.success}")
 
 
 def train_certified(
@@ -60,28 +65,36 @@ def train_certified(
     """A policy and its certificate, which is `bounded` if the proof has not closed after every repair."""
     with _one_torch_thread():
         learner = _Learner(scene, dynamics, settings, seed)
-        for done in np.linspace(0, 1, settings.rounds * settings.steps_per_round).reshape(
-            settings.rounds, -1
-        ):
+        for done in np.split(np.linspace(0, 1, settings.rounds * settings.steps_per_round), settings.rounds):
             rates = np.minimum(np.minimum(0.01 + 50 * done, 1), 0.02 + 1.4 * (1 - done))
             learner.train(rates, hinge=min(0.05 + 2 * done[-1], 1))
             progress(0.85 * done[-1])
-
-        for repair in range(1, settings.repairs + 1):
-            cover = _try_proof(learner.policy(), settings.most_cells, learner.random)
-            if len(cover) == 0:
-                progress(1.0)
-                return cover.policy, cover.certificate()
-            learner.mined.append(in_open_cells(cover, HARD_STATES, learner.random))
-            for rates in np.split(
-                np.linspace(0.15, 0.01, ROUNDS_PER_REPAIR * settings.steps_per_round), ROUNDS_PER_REPAIR
-            ):
-                learner.train(rates, hinge=1 + repair / 4)
-            progress(1 - 0.15 * 0.7**repair)
-    policy = learner.policy()
-    certificate = certify(policy, settings.seconds)
+        proved = _repair(learner, lambda done: progress(0.85 + 0.15 * done))
+    result = proved or (learner.policy(), certify(learner.policy(), settings.seconds))
     progress(1.0)
-    return policy, certificate
+    return result
+
+
+def _repair(learner: "_Learner", progress: Progress) -> tuple[Policy, Certificate] | None:
+    """Train on open cells until the proof closes. Returns the most successful policy that was proved."""
+    settings, best, best_success = learner.settings, None, -1.0
+    for repair in range(1, settings.repairs + 1):
+        cover = _try_proof(learner.policy(), settings.most_cells, learner.random)
+        success = evaluate(cover.policy, learner.random_states(TRIAL_EPISODES)).success.mean()
+        # Some starts may have no way to the goal, so the later repairs are for the proof alone.
+        stalls = success < settings.success and repair <= settings.repairs / 2
+        if len(cover):
+            learner.mined.append(in_open_cells(cover, HARD_STATES, learner.random))
+        else:
+            if success > best_success:
+                best, best_success = (cover.policy, cover.certificate()), success
+            if not stalls:
+                break
+        rates = np.linspace(0.6 if stalls else 0.15, 0.01, ROUNDS_PER_REPAIR * settings.steps_per_round)
+        for part in np.split(rates, ROUNDS_PER_REPAIR):
+            learner.train(part, hinge=1 + len(learner.mined) / 4)
+        progress(1 - 0.7**repair)
+    return best
 
 
 def _try_proof(policy: Policy, most_cells: int, random: np.random.Generator) -> Cover:
@@ -118,6 +131,9 @@ class _Learner:
     def policy(self) -> Policy:
         return Policy.of(Network.from_torch(self.module), self.scene, self.dynamics)
 
+    def random_states(self, count: int) -> np.ndarray:
+        return random_starts(self.scene, count, int(self.random.integers(2**32)))
+
     def train(self, rates: np.ndarray, hinge: float) -> None:
         """One round: a step at each of these shares of the learning rate, with this share of the hinge."""
         policy, settings = self.policy(), self.settings
@@ -132,7 +148,7 @@ class _Learner:
     def _batches(self, policy: Policy, count: int) -> np.ndarray:
         """Safe states (count, about batch_size, 3), most of them on or near a wall."""
         scene, random = self.scene, self.random
-        anywhere = random_starts(scene, FRESH_STATES, int(random.integers(2**32)))
+        anywhere = self.random_states(FRESH_STATES)
         walls = on_walls(scene, anywhere, random)
         corners = scattered(scene, on_corners(scene, 2 * FRESH_STATES, random), 0.03, random)
         near = scattered(scene, walls, 0.3, random)
