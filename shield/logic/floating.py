@@ -124,8 +124,8 @@ class _Writer:
     def product(self, a: Ball, b: Ball) -> Ball:
         value = self.let(f"{a.value} * {b.value}")
         radius = _sum(
-            a.radius and f"{a.radius} * abs({b.value})",
-            b.radius and f"{b.radius} * ({_sum(f'abs({a.value})', a.radius)})",
+            a.radius and f"({a.radius}) * abs({b.value})",
+            b.radius and f"({b.radius}) * ({_sum(f'abs({a.value})', a.radius)})",
             f"{_ROUNDING} * abs({value})",
             f"({_UNDERFLOW} if {self.nonzero(a)} & {self.nonzero(b)} else 0.0)",
         )
