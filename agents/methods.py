@@ -18,7 +18,8 @@ from handrail.agents.training.graceful import GraceSettings, train_gracefully
 from handrail.agents.training.imitation import ImitationSettings, Progress, no_progress, train_imitation
 from handrail.agents.training.ppo import PPOSettings, ShieldedPPOSettings, train_ppo
 from handrail.envs import Dynamics, Scene, h_scene
-from handrail.envs.scene import field_errors
+from handrail.envs.checks import field_errors
+from handrail.envs.simulator import as_dynamics
 
 
 class Outcome(NamedTuple):
@@ -87,15 +88,16 @@ def settings_for(method: str, changes: Mapping[str, Any] | None = None) -> Any:
 def train(
     method: str,
     scene: Scene | None = None,
-    dynamics: Dynamics | None = None,
+    dynamics: Dynamics | str | None = None,
     seed: int = 0,
     settings: Mapping[str, Any] | None = None,
     progress: Progress = no_progress,
 ) -> Run:
     """Train one policy, by default on the H. `settings` changes fields of the method's dataclass."""
     chosen, start = settings_for(method, settings), time.perf_counter()
+    scene = scene or h_scene()
     with _one_thread():
-        job = scene or h_scene(), dynamics or Dynamics(), chosen, seed, progress
+        job = scene, as_dynamics(scene, dynamics), chosen, seed, progress
         policy, measured, certificate, attachments = METHODS[method].train(*job)
     training = {"steps": 0, "collisions": 0, "seconds": time.perf_counter() - start, **measured}
     return Run(method, seed, asdict(chosen), policy, training, certificate, attachments)

@@ -42,26 +42,30 @@ def play_episode(env: gym.Env, driver: Driver, **reset: Any) -> Iterator[dict[st
         yield info
 
 
-def random_driver(seed: int) -> Driver:
+def random_driver(dynamics: Dynamics, seed: int) -> Driver:
     """Holds each random action for about ten steps, long enough to meet a wall."""
-    generator, action = np.random.default_rng(seed), np.zeros(3)
+    generator, action = np.random.default_rng(seed), np.zeros(dynamics.action_size)
 
     def drive(state: np.ndarray) -> np.ndarray:
         if not action.any() or generator.random() < 0.1:
-            action[:] = generator.uniform(-1, 1, 3)
+            action[:] = generator.uniform(-1, 1, len(action))
         return action
 
     return drive
 
 
-def keyboard_driver(state: np.ndarray) -> np.ndarray:
-    """Arrows or WASD move; Q and E turn."""
-    import pygame
+def keyboard_driver(dynamics: Dynamics) -> Driver:
+    """Arrows or WASD move, and Q and E turn. A unicycle drives with up and down, and steers sideways."""
+    from handrail.envs.drawing import pygame
 
-    held = pygame.key.get_pressed()
-    right, left = held[pygame.K_RIGHT] or held[pygame.K_d], held[pygame.K_LEFT] or held[pygame.K_a]
-    up, down = held[pygame.K_UP] or held[pygame.K_w], held[pygame.K_DOWN] or held[pygame.K_s]
-    return 0.5 * np.array([right - left, up - down, held[pygame.K_q] - held[pygame.K_e]])
+    def drive(state: np.ndarray) -> np.ndarray:
+        held = pygame.key.get_pressed()
+        right = (held[pygame.K_RIGHT] or held[pygame.K_d]) - (held[pygame.K_LEFT] or held[pygame.K_a])
+        up = (held[pygame.K_UP] or held[pygame.K_w]) - (held[pygame.K_DOWN] or held[pygame.K_s])
+        turn = held[pygame.K_q] - held[pygame.K_e]
+        return 0.5 * np.array([up, turn or -right] if dynamics.name == "unicycle" else [right, up, turn])
+
+    return drive
 
 
 def window_closed() -> bool:

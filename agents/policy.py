@@ -1,6 +1,6 @@
 """A neural policy with the scene, dynamics and observation encoding that it was made for."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from os import PathLike
 from pathlib import Path
@@ -11,9 +11,11 @@ import pydantic
 from numpy.typing import ArrayLike
 
 from handrail.agents.networks import Network
+from handrail.envs.checks import field_errors
 from handrail.envs.dynamics import Dynamics
 from handrail.envs.observation import Encoding, encoding_of, observe
-from handrail.envs.scene import Scene, as_scene, field_errors
+from handrail.envs.scene import Scene, as_scene
+from handrail.envs.simulator import as_dynamics
 
 SHIPPED = Path(str(files("handrail.agents"))) / "shipped"
 
@@ -28,10 +30,11 @@ class Policy:
     encoding: Encoding
 
     def __post_init__(self) -> None:
-        if (self.network.inputs, self.network.outputs) != (4, 3):
+        needed = self.dynamics.state_size + 1, self.dynamics.action_size
+        if (self.network.inputs, self.network.outputs) != needed:
             raise ValueError(
-                "a policy maps the 4 observations (x, y, cos θ, sin θ) to 3 actions; this network maps "
-                f"{self.network.inputs} to {self.network.outputs}"
+                f"a policy for {self.dynamics.name} dynamics maps {needed[0]} observations to {needed[1]} "
+                f"actions; this network maps {self.network.inputs} to {self.network.outputs}"
             )
 
     @classmethod
@@ -40,15 +43,16 @@ class Policy:
         return cls(network, scene, dynamics, encoding_of(scene))
 
     def act(self, states: ArrayLike) -> np.ndarray:
-        """Actions (n, 3) in [−1, 1] for states (n, 3)."""
+        """Actions (n, m) in [−1, 1] for states (n, d)."""
         states = np.array(states, dtype=float, order="C")
-        if states.ndim != 2 or states.shape[1] != 3 or not np.isfinite(states).all():
-            raise ValueError(f"states must be finite and have shape (n, 3); got shape {states.shape}")
-        return self.predict(observe(self.encoding, states))[0]
+        size = self.dynamics.state_size
+        if states.ndim != 2 or states.shape[1] != size or not np.isfinite(states).all():
+            raise ValueError(f"states must be finite and have shape (n, {size}); got shape {states.shape}")
+        return self.predict(observe(self.encoding, states, self.dynamics.limits))[0]
 
     def act_once(self, state: ArrayLike) -> np.ndarray:
         """The action for one state."""
-        return self.act([state])[0]
+        return self.act(np.asarray(state)[None])[0]
 
     def predict(
         self, observation: ArrayLike, state: Any = None, episode_start: Any = None, deterministic: bool = True
@@ -64,7 +68,7 @@ class Policy:
         fields = _PolicyFile(
             version=1,
             scene=self.scene.to_dict(),
-            dynamics=asdict(self.dynamics),
+            dynamics=self.dynamics.to_dict(),
             encoding=self.encoding._asdict(),
         )
         (folder / "policy.json").write_text(fields.model_dump_json(), encoding="utf-8")
@@ -91,24 +95,33 @@ def load_policy(
     source: str | PathLike[str],
     scene: Scene | str | PathLike[str] | None = None,
     normalize: str | PathLike[str] | None = None,
+    dynamics: Dynamics | str | None = None,
 ) -> Policy:
     """Read a shipped policy, a run folder, an ONNX file or a Stable-Baselines3 zip.
 
     A run folder records its scene and encoding; with `scene` it is moved there and keeps the encoding.
-    A bare network is taken to see the observations of `scene`, by default the H. `normalize` is the
+    A bare network is taken to see the observations of `scene`, by default the H, with `dynamics`, by
+    default the scene's. `normalize` is the
     `VecNormalize` file of a zip. Those two are pickles, which run code: load only ones that you trust.
     """
     path = locate_policy(source)
     if path.suffix == ".zip" and path.is_file():
-        return Policy.of(Network.from_sb3(path, normalize), as_scene(scene), Dynamics())
+        return _bare(Network.from_sb3(path, normalize), as_scene(scene), dynamics)
     if normalize is not None:
         raise ValueError(f"{path}: `normalize` belongs to a Stable-Baselines3 zip")
     if path.name == "policy.onnx" and path.with_suffix(".json").exists():
         path = path.parent
     if path.is_file():
-        return Policy.of(Network.load(path), as_scene(scene), Dynamics())
+        return _bare(Network.load(path), as_scene(scene), dynamics)
     policy = _read_run(path)
+    if dynamics is not None:
+        moves = dynamics if isinstance(dynamics, Dynamics) else policy.dynamics.renamed(dynamics)
+        policy = replace(policy, dynamics=moves)
     return policy if scene is None else replace(policy, scene=as_scene(scene))
+
+
+def _bare(network: Network, scene: Scene, dynamics: Dynamics | str | None) -> Policy:
+    return Policy.of(network, scene, as_dynamics(scene, dynamics))
 
 
 def _read_run(folder: Path) -> Policy:
@@ -117,7 +130,11 @@ def _read_run(folder: Path) -> Policy:
         raise ValueError(f"{folder}: not a run folder, as it has no policy.json")
     try:
         fields = _PolicyFile.model_validate_json(path.read_text(encoding="utf-8-sig"))
-        parts = Scene.from_dict(fields.scene), Dynamics(**fields.dynamics), Encoding(**fields.encoding)
+        parts = (
+            Scene.from_dict(fields.scene),
+            Dynamics.from_dict(fields.dynamics),
+            Encoding(**fields.encoding),
+        )
     except pydantic.ValidationError as error:
         raise ValueError(f"{path}: {field_errors(error)}") from None
     except (TypeError, ValueError) as error:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from handrail.cli.training import SceneFile, Seed
+from handrail.cli.training import DynamicsName, SceneFile, Seed
 
 
 def play(
@@ -20,6 +20,7 @@ def play(
     ] = None,
     seed: Seed = 0,
     scene: SceneFile = None,
+    dynamics: DynamicsName = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the video if it exists.")] = False,
 ) -> None:
     """Watch or record a policy. With none, drive: arrows or WASD move, Q and E turn, Escape quits.
@@ -31,25 +32,25 @@ def play(
     import itertools
 
     from handrail.agents import playback
+    from handrail.agents.evaluation import episode_limit
     from handrail.agents.policy import load_policy
-    from handrail.envs.dynamics import Dynamics
     from handrail.envs.scene import as_scene
+    from handrail.envs.simulator import as_dynamics
 
-    options = {}
-    if policy not in (None, "random"):
-        loaded = load_policy(str(policy), scene)
-        place, dynamics = loaded.scene, loaded.dynamics
-        driver: playback.Driver = loaded.act_once
-    elif policy or video:
-        place, dynamics, driver = as_scene(scene), Dynamics(), playback.random_driver(seed)
-    else:
-        place, dynamics, driver = as_scene(scene), Dynamics(), playback.keyboard_driver
-        options["max_episode_steps"] = -1
+    loaded = None if policy is None or policy == "random" else load_policy(policy, scene, dynamics=dynamics)
+    place = loaded.scene if loaded else as_scene(scene)
+    moves = loaded.dynamics if loaded else as_dynamics(place, dynamics)
+    driver: playback.Driver = loaded.act_once if loaded else playback.random_driver(moves, seed)
+    longest = episode_limit(place, moves)
+    if not policy and not video:
+        driver, longest = playback.keyboard_driver(moves), -1
     if video and video.exists() and not overwrite:
         raise ValueError(f"{video} exists already; choose another name, or pass --overwrite")
     if not video and not playback.has_display():
         raise ValueError("there is no display for a window; record with --video FILE")
-    env = playback.rendered_env(place, dynamics, shield, "rgb_array" if video else "human", **options)
+    env = playback.rendered_env(
+        place, moves, shield, "rgb_array" if video else "human", max_episode_steps=longest
+    )
 
     def frames() -> Iterator[Any]:
         for episode in itertools.islice(itertools.count(), episodes or (3 if video else None)):

@@ -10,6 +10,9 @@ Out = Annotated[Path, typer.Option(help="A new folder for the results.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the run that the folder holds.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds all randomness.")]
 SceneFile = Annotated[Path | None, typer.Option(help="A scene file, in place of the H.")]
+DynamicsName = Annotated[
+    str | None, typer.Option(help="holonomic, unicycle or inertial. Default: the scene's.")
+]
 
 
 def demo(out: Out = Path("runs/demo"), seed: Seed = 0, overwrite: Overwrite = False) -> None:
@@ -26,7 +29,7 @@ def demo(out: Out = Path("runs/demo"), seed: Seed = 0, overwrite: Overwrite = Fa
         record = run_demo(folder, seed, stage)
     print_table(COLUMNS, table_rows(record["methods"]))
     print(
-        f"\n{record['episodes']:,} episodes each. The bound is on one step's depth in a wall, from any safe pose."
+        f"\n{record['episodes']:,} episodes each. The bound is on depth in a wall, a step from any safe pose."
     )
     for name in ("report.html", "episodes.gif", "results.json"):
         print(out / name)
@@ -37,8 +40,10 @@ def train(
     out: Out,
     seed: Seed = 0,
     scene: SceneFile = None,
-    dynamics: Annotated[str, typer.Option(help="The robot's dynamics.")] = "holonomic",
-    disturbance: Annotated[float, typer.Option(help="Each step is scaled by up to 1 ± this.")] = 0.0,
+    dynamics: DynamicsName = None,
+    disturbance: Annotated[
+        float | None, typer.Option(help="Each action is scaled by up to 1 ± this.")
+    ] = None,
     changes: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="NAME=VALUE", help="Change a setting. The value is YAML."),
@@ -54,12 +59,13 @@ def train(
     from handrail.agents import evaluation, methods
     from handrail.agents.runs import new_folder
     from handrail.cli.terminal import progress_bars
-    from handrail.envs.dynamics import Dynamics
     from handrail.envs.scene import as_scene
+    from handrail.envs.simulator import as_dynamics
 
     settings = dict(map(_setting, changes or []))
     methods.settings_for(method, settings)
-    place, moves = as_scene(scene), Dynamics(dynamics, disturbance=disturbance)
+    place = as_scene(scene)
+    moves = as_dynamics(place, dynamics, disturbance)
     with new_folder(out, overwrite) as folder, progress_bars() as stage:
         run = methods.train(method, place, moves, seed, settings, stage(f"train {method}"))
         starts = evaluation.held_out_starts(place, 1000)
@@ -69,9 +75,8 @@ def train(
         }
         replace(run, training={**run.training, "evaluation": scores}).write(folder)
     for name, score in scores.items():
-        print(
-            f"{name.replace('_', ' ')}: success {score['success_rate']:.1%}, collisions {score['collision_rate']:.1%}"
-        )
+        success, collisions = score["success_rate"], score["collision_rate"]
+        print(f"{name.replace('_', ' ')}: success {success:.1%}, collisions {collisions:.1%}")
     for line in _findings(run):
         print(line)
     print(out)
@@ -86,8 +91,8 @@ def _findings(run: Any) -> Iterator[str]:
     if "history" in training:
         for when, test in (("before", training["history"][0]), ("after", training["history"][-1])):
             yield (
-                f"{when} retraining: violating volume {test['violating_volume']:.3f}; proved from safe poses: "
-                f"depth {training[when]['max_depth']:.3g} m, area {training[when]['max_area']:.3g} m²"
+                f"{when} retraining: violating volume {test['violating_volume']:.3f}; from safe poses, "
+                f"proved depth {training[when]['max_depth']:.3g} m, area {training[when]['max_area']:.3g} m²"
             )
     if run.certificate:
         yield f"proved: {proved_bound(run.certificate.summary())}"

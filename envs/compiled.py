@@ -21,7 +21,8 @@ def cache_folder() -> Path:
 
 def kernel(function: Function) -> Function:
     """Compile a building block that allocates nothing, and so needs no reference counts."""
-    return cast(Function, numba.njit(function, _nrt=False, error_model="numpy", forceinline=True))
+    options: Any = {"_nrt": False, "error_model": "numpy", "forceinline": True}
+    return cast(Function, numba.njit(function, **options))
 
 
 def entry(function: Function | None = None, **options: Any) -> Any:

@@ -1,18 +1,22 @@
 """The length of the shortest safe path to the goal in (x, y, θ), on a grid. It shapes the reward."""
 
 import heapq
+import itertools
 import math
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from handrail.envs.compiled import entry, kernel
+from handrail.envs.dynamics import Dynamics
 from handrail.envs.geometry import TAU
 from handrail.envs.scene import Scene
 
 HEADINGS = 48
 MOST_POSITIONS = 40_000
+SIDEWAYS = 6.0  # what a metre across its heading costs a unicycle, which must shuffle
 
 
 class CostToGo(NamedTuple):
@@ -27,8 +31,12 @@ class CostToGo(NamedTuple):
     spacing: float
 
 
+def cost_to_go(scene: Scene, dynamics: str = "holonomic") -> CostToGo:
+    return _cost_to_go(replace(scene, start=None, dynamics=Dynamics()), dynamics == "unicycle")
+
+
 @lru_cache(maxsize=4)
-def cost_to_go(scene: Scene) -> CostToGo:
+def _cost_to_go(scene: Scene, wheeled: bool) -> CostToGo:
     """Dijkstra's algorithm from the goal: first through the safe poses, then on into the rest."""
     left, bottom, right, top = scene.bounds
     spacing = max(scene.world().radius / 10, math.sqrt((right - left) * (top - bottom) / MOST_POSITIONS))
@@ -42,8 +50,9 @@ def cost_to_go(scene: Scene) -> CostToGo:
     if (beside_goal & safe).any():
         beside_goal &= safe
     values = np.where(beside_goal, np.linalg.norm(offsets, axis=1).reshape(shape), np.inf)
-    _spread(values, safe, pitch)
-    _spread(values, np.isinf(values), (2 * pitch[0], 2 * pitch[1], 2 * pitch[2]))
+    moves, lengths = _moves(pitch, wheeled)
+    _spread(values, safe, moves, lengths)
+    _spread(values, np.isinf(values), moves, 2 * lengths)
     return CostToGo(values.astype(np.float32), left, bottom, spacing)
 
 
@@ -54,8 +63,20 @@ def goal_offsets(scene: Scene, poses: np.ndarray) -> np.ndarray:
     return offsets
 
 
+def _moves(pitch: tuple[float, float, float], wheeled: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Steps to neighbouring nodes (n, 3), and their lengths from each heading (HEADINGS, n)."""
+    sideways = range(-2, 3) if wheeled else range(-1, 2)  # a unicycle needs more directions to drive in
+    moves = np.array(
+        [m for m in itertools.product(sideways, sideways, (-1, 0, 1)) if any(m) and math.gcd(*m[:2]) < 2]
+    )
+    x, y, turn = (moves * pitch).T
+    heading = np.arange(HEADINGS)[:, None] * pitch[2] + turn / 2
+    along, across = x * np.cos(heading) + y * np.sin(heading), y * np.cos(heading) - x * np.sin(heading)
+    return moves, np.sqrt(along**2 + (across * (SIDEWAYS if wheeled else 1)) ** 2 + turn**2)
+
+
 @entry
-def _spread(values: np.ndarray, passable: np.ndarray, pitch: tuple[float, float, float]) -> None:
+def _spread(values: np.ndarray, passable: np.ndarray, moves: np.ndarray, lengths: np.ndarray) -> None:
     """Lower the values of passable nodes, outwards from every node that has one."""
     columns, rows, headings = values.shape
     flat = values.reshape(-1)
@@ -66,17 +87,13 @@ def _spread(values: np.ndarray, passable: np.ndarray, pitch: tuple[float, float,
         if value > flat[node]:
             continue
         i, j, k = node // (rows * headings), node // headings % rows, node % headings
-        for turn in range(-1, 2):
-            c = (k + turn) % headings
-            for a in range(max(i - 1, 0), min(i + 2, columns)):
-                for b in range(max(j - 1, 0), min(j + 2, rows)):
-                    if not passable[a, b, c] or values[a, b, c] <= value:
-                        continue
-                    squared = ((a - i) * pitch[0]) ** 2 + ((b - j) * pitch[1]) ** 2 + (turn * pitch[2]) ** 2
-                    reached = value + math.sqrt(squared)
-                    if reached < values[a, b, c]:
-                        values[a, b, c] = reached
-                        heapq.heappush(frontier, (reached, (a * rows + b) * headings + c))
+        for move in range(len(moves)):
+            a, b, c = i + moves[move, 0], j + moves[move, 1], k + moves[move, 2]
+            c = c + headings if c < 0 else c - headings if c >= headings else c
+            reached = value + lengths[k, move]
+            if 0 <= a < columns and 0 <= b < rows and passable[a, b, c] and reached < values[a, b, c]:
+                values[a, b, c] = reached
+                heapq.heappush(frontier, (reached, (a * rows + b) * headings + c))
 
 
 @kernel
@@ -96,6 +113,11 @@ def cost_at(cost: CostToGo, x: float, y: float, heading: float) -> float:
                 * ((1 - along_heading) * values[a, b, k] + along_heading * values[a, b, after])
             )
     return total
+
+
+@entry
+def costs_at(cost: CostToGo, poses: np.ndarray) -> np.ndarray:
+    return np.array([cost_at(cost, poses[i, 0], poses[i, 1], poses[i, 2]) for i in range(len(poses))])
 
 
 @kernel

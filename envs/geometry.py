@@ -31,6 +31,7 @@ class World(NamedTuple):
     columns: int
     rows: int
     radius: float  # of the robot, about its origin
+    box: tuple[float, float, float, float]  # centre and half sizes of the robot's bounding box
     touch: float  # an overlap shallower than this is rounding, not a collision
 
 
@@ -108,6 +109,27 @@ def within_reach(world: World, wall: int, pose: Pose, travel: float) -> bool:
     """False only if the robot misses the wall however it turns, while its origin moves by `travel`."""
     reach = world.radius + travel + world.touch
     return squared_distance_to_wall(world, wall, pose.x, pose.y) <= reach * reach
+
+
+@kernel
+def may_touch(world: World, wall: int, pose: Pose, speed: float, turn: float) -> bool:
+    """False only if the wall is farther from the robot's bounding box than any of its points can move."""
+    walls, (centre_x, centre_y, half_x, half_y) = world.walls, world.box
+    x0, y0 = _unrotated(pose, walls[wall, 0] - pose.x, walls[wall, 1] - pose.y)
+    x1, y1 = _unrotated(pose, walls[wall, 2] - pose.x, walls[wall, 3] - pose.y)
+    normal_x, normal_y = _unrotated(pose, walls[wall, 4], walls[wall, 5])
+    across = abs(normal_x * (x0 - centre_x) + normal_y * (y0 - centre_y))
+    gap = max(
+        across - abs(normal_x) * half_x - abs(normal_y) * half_y,
+        abs(x0 + x1 - 2 * centre_x) / 2 - abs(x1 - x0) / 2 - half_x,
+        abs(y0 + y1 - 2 * centre_y) / 2 - abs(y1 - y0) / 2 - half_y,
+    )
+    return gap <= speed + world.radius * turn + world.touch
+
+
+@kernel
+def _unrotated(pose: Pose, x: float, y: float) -> tuple[float, float]:
+    return pose.cos * x + pose.sin * y, pose.cos * y - pose.sin * x
 
 
 @kernel
@@ -201,7 +223,7 @@ def collides(world: World, start: Pose, step: Step) -> bool:
     first, last = listed_walls(world, start.x, start.y)
     speed = speed_of(step)
     for wall in world.nearby[first:last]:
-        if not within_reach(world, wall, start, speed):
+        if not may_touch(world, wall, start, speed, abs(step[2])):
             continue
         for piece in range(len(world.pieces) - 1):
             pose, left = start, 1.0
@@ -233,7 +255,7 @@ def is_safe(world: World, pose: Pose) -> bool:
     first, last = listed_walls(world, pose.x, pose.y)
     least = -world.touch / 4
     for wall in world.nearby[first:last]:
-        if within_reach(world, wall, pose, 0.0):
+        if may_touch(world, wall, pose, 0.0, 0.0):
             for piece in range(len(world.pieces) - 1):
                 if separation(world, pose, wall, piece, least) < least:
                     return False

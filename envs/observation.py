@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from handrail.envs.compiled import entry, kernel
-from handrail.envs.dynamics import clipped
-from handrail.envs.geometry import Pose, pose_at
+from handrail.envs.dynamics import clipped, row
+from handrail.envs.geometry import Pose, Step, pose_at
 from handrail.envs.scene import Scene
 
 
 class Encoding(NamedTuple):
-    """The observation is ((x − centre_x) / half_width, (y − centre_y) / half_height, cos θ, sin θ).
+    """The observation is ((x − centre_x) / half_width, (y − centre_y) / half_height, cos θ, sin θ),
+    and then each velocity of an inertial robot as a share of its limit.
 
     It is computed in float64, clipped to [−1, 1] and rounded to float32. No safe pose is clipped.
     """
@@ -28,17 +29,25 @@ def encoding_of(scene: Scene) -> Encoding:
 
 
 @kernel
-def write_observation(encoding: Encoding, pose: Pose, observations: np.ndarray, i: int) -> None:
+def write_observation(
+    encoding: Encoding, limits: Step, pose: Pose, states: np.ndarray, observations: np.ndarray, i: int
+) -> None:
     observations[i, 0] = clipped((pose.x - encoding.centre_x) / encoding.half_width)
     observations[i, 1] = clipped((pose.y - encoding.centre_y) / encoding.half_height)
     observations[i, 2] = pose.cos
     observations[i, 3] = pose.sin
+    for k in range(states.shape[1] - 3):
+        observations[i, 4 + k] = clipped(states[i, 3 + k] / limits[k])
+
+
+def observe(encoding: Encoding, states: np.ndarray, limits: Step = (1.0, 1.0, 1.0)) -> np.ndarray:
+    """Observations (n, d + 1) of float64 states (n, d). Velocities need their `Dynamics.limits`."""
+    return _observe(encoding, limits, states)
 
 
 @entry(nogil=True)
-def observe(encoding: Encoding, states: np.ndarray) -> np.ndarray:
-    """Observations (n, 4) of float64 states (n, 3)."""
-    observations = np.empty((len(states), 4), np.float32)
+def _observe(encoding: Encoding, limits: Step, states: np.ndarray) -> np.ndarray:
+    observations = np.empty((len(states), states.shape[1] + 1), np.float32)
     for i in range(len(states)):
-        write_observation(encoding, pose_at(states[i, 0], states[i, 1], states[i, 2]), observations, i)
+        write_observation(encoding, limits, pose_at(*row(states, i)), states, observations, i)
     return observations

@@ -1,7 +1,7 @@
 """A scene: a polygon workspace with holes, a polygon robot and a goal pose."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from os import PathLike
 from pathlib import Path
@@ -14,6 +14,8 @@ import yaml
 from numpy.typing import ArrayLike
 from shapely import Polygon
 
+from handrail.envs.checks import field_errors, finite_numbers
+from handrail.envs.dynamics import Dynamics
 from handrail.envs.geometry import World, are_safe
 from handrail.envs.world import build_world, ring_points
 
@@ -25,13 +27,16 @@ class Scene:
     """Where the robot moves, its shape, and where it should go. Metres and radians.
 
     A pose (x, y, θ) turns `robot` by θ about its origin and moves that origin to (x, y). The goal is
-    reached within `tolerance`, a distance and an angle.
+    reached within `tolerance`, a distance and an angle. Episodes begin at `start`, at rest, or without
+    one at random. `dynamics` holds the robot's limits.
     """
 
     workspace: Polygon
     robot: Polygon
     goal: tuple[float, float, float]
     tolerance: tuple[float, float] = (0.15, 0.2)
+    start: tuple[float, float, float] | None = None
+    dynamics: Dynamics = field(default_factory=Dynamics)
 
     def __post_init__(self) -> None:
         for name in ("workspace", "robot"):
@@ -47,6 +52,9 @@ class Scene:
         if min(self.tolerance) <= 0:
             raise ValueError(f"tolerance must be positive, not {self.tolerance}")
         self.require_safe("the goal", self.goal)
+        if self.start is not None:
+            object.__setattr__(self, "start", tuple(finite_numbers("the start", self.start, 3).tolist()))
+            self.require_safe("the start", self.start)
 
     @cached_property
     def bounds(self) -> tuple[float, float, float, float]:
@@ -91,6 +99,8 @@ class Scene:
             "robot": ring_points(self.robot.exterior).tolist(),
             "goal": list(self.goal),
             "tolerance": list(self.tolerance),
+            "start": self.start and list(self.start),
+            "dynamics": self.dynamics.to_dict(),
         }
 
     @classmethod
@@ -100,7 +110,14 @@ class Scene:
         except pydantic.ValidationError as error:
             raise ValueError(field_errors(error)) from None
         workspace = Polygon(fields.workspace.outline, fields.workspace.obstacles)
-        return cls(workspace, Polygon(fields.robot), fields.goal, fields.tolerance)
+        return cls(
+            workspace,
+            Polygon(fields.robot),
+            fields.goal,
+            fields.tolerance,
+            fields.start,
+            Dynamics.from_dict(fields.dynamics),
+        )
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Scene":
@@ -113,25 +130,6 @@ class Scene:
             return cls.from_dict(parse(path.read_bytes()))
         except (ValueError, yaml.YAMLError, RecursionError) as error:
             raise ValueError(f"{path}: {' '.join(str(error).split())}") from None
-
-
-def finite_numbers(name: str, value: Any, *shape: int) -> np.ndarray:
-    """`value` as a new float64 array of this shape, or a `ValueError` that names it."""
-    try:
-        numbers = np.array(value, dtype=float, order="C")
-    except (TypeError, ValueError):
-        raise ValueError(f"{name} must be numbers, not {value!r}") from None
-    if numbers.shape != shape:
-        raise ValueError(f"{name} must have shape {shape}, not {numbers.shape}")
-    if not np.isfinite(numbers).all():
-        raise ValueError(f"{name} must be finite, but holds NaN or infinity")
-    return numbers
-
-
-def field_errors(error: pydantic.ValidationError) -> str:
-    """The first few faults in a file, each with its field."""
-    faults = error.errors()[:3]
-    return "; ".join(f"{'.'.join(map(str, fault['loc'])) or 'top level'}: {fault['msg']}" for fault in faults)
 
 
 _world = lru_cache(maxsize=16)(build_world)
@@ -149,6 +147,8 @@ class _SceneFile(pydantic.BaseModel, extra="forbid", defer_build=True):
     robot: _Ring
     goal: tuple[float, float, float]
     tolerance: tuple[float, float] = Scene.tolerance
+    start: tuple[float, float, float] | None = None
+    dynamics: str | dict[str, Any] = "holonomic"
 
 
 @lru_cache(maxsize=1)

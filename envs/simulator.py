@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from handrail.envs.actions import Actions, action_of, require_no_nan
+from handrail.envs.checks import finite_numbers
 from handrail.envs.compiled import entry, kernel
 from handrail.envs.cost_to_go import CostToGo, cost_at, cost_to_go
-from handrail.envs.dynamics import DISCRETE_ACTIONS, Dynamics, commanded_step, require_no_nan, row
+from handrail.envs.dynamics import SPEED_ROUNDING, Dynamics, Motion, row, step_of, velocity_of
 from handrail.envs.geometry import (
     TAU,
     Pose,
@@ -25,7 +27,7 @@ from handrail.envs.geometry import (
 )
 from handrail.envs.observation import Encoding, encoding_of, observe, write_observation
 from handrail.envs.randomness import new_streams, uniform
-from handrail.envs.scene import Scene, as_scene, finite_numbers
+from handrail.envs.scene import Scene, as_scene
 
 GOAL_BONUS = 5.0
 MOST_START_TRIES = 1_000_000
@@ -43,8 +45,6 @@ EPISODE = np.dtype(
 
 
 class Rules(NamedTuple):
-    max_step: Step
-    disturbance: float
     drift: Step
     goal: tuple[float, float, float]
     tolerance: tuple[float, float]
@@ -58,7 +58,7 @@ class Simulator:
         self,
         count: int,
         scene: Scene | str | PathLike[str] | None = None,
-        dynamics: Dynamics | str = "holonomic",
+        dynamics: Dynamics | str | None = None,
         discrete: bool = False,
         disturbance: float | None = None,
         drift: Sequence[float] | float | None = None,
@@ -76,42 +76,46 @@ class Simulator:
         if penalty < 0:
             raise ValueError(f"collision_penalty is subtracted, so it cannot be negative: {penalty}")
         self.scene, self.discrete = as_scene(scene), bool(discrete)
-        self.dynamics = moves = _dynamics(dynamics, disturbance, drift)
+        self.dynamics = moves = as_dynamics(self.scene, dynamics, disturbance, drift)
+        self.actions = Actions(moves.action_size, self.discrete)
         self.encoding = encoding_of(self.scene)
         self.world = self.scene.world(moves.travel)
-        rules = Rules(
-            moves.max_step, moves.disturbance, moves.drift, self.scene.goal, self.scene.tolerance, penalty
-        )
-        # numba unpacks plain tuples twice as fast as named ones.
-        self._setting = tuple(map(tuple, (self.world, cost_to_go(self.scene), self.encoding, rules)))
-        self.states = np.zeros((count, 3))
+        rules = Rules(moves.drift, self.scene.goal, self.scene.tolerance, penalty)
+        parts = self.world, cost_to_go(self.scene, moves.name), self.encoding, moves.motion, rules
+        self._setting = tuple(map(tuple, parts))  # numba unpacks plain tuples twice as fast as named ones
+        self.states = np.zeros((count, moves.state_size))
+        self._observed = (count, moves.state_size + 1)
         self.episodes = np.zeros(count, EPISODE)
         self.streams = np.zeros(count, np.uint64)
 
     def spaces(self) -> tuple[spaces.Box, spaces.Space]:
         """One robot's observation and action spaces."""
-        actions = spaces.Discrete(len(DISCRETE_ACTIONS)) if self.discrete else spaces.Box(-1, 1, (3,))
-        return spaces.Box(-1, 1, (4,)), actions
+        return spaces.Box(-1, 1, self._observed[1:]), self.actions.space()
 
     def checked_starts(self, states: Any, batch: tuple[int, ...]) -> np.ndarray:
         """Safe start states for a batch of shape () or (n,), as rows."""
-        starts = finite_numbers("the start state", states, *batch, 3).reshape(-1, 3)
-        self.scene.require_safe("the start state", starts)
+        size = self.dynamics.state_size
+        starts = finite_numbers("the start state", states, *batch, size).reshape(-1, size)
+        self.scene.require_safe("the start state", starts[:, :3])
+        if (np.abs(starts[:, 3:]) > self.dynamics.limits[: size - 3]).any():
+            raise ValueError(f"the start state's velocity is beyond the limits {self.dynamics.limits}")
         return starts
 
     def reset(self, which: np.ndarray, starts: np.ndarray | None = None) -> np.ndarray:
         """Begin an episode for the robots with these indices, and return their observations."""
-        if starts is None:
+        if starts is None and self.scene.start:
+            starts = np.tile(self.scene.start, (len(which), 1))
+        elif starts is None:
             starts = random_safe_poses(self.world, self.scene.bounds, self.streams, which)
         _begin(self.states, self.episodes, which, starts)
-        return observe(self.encoding, self.states[which])
+        return self.observations(which)
 
-    def observations(self) -> np.ndarray:
-        return observe(self.encoding, self.states)
+    def observations(self, which: np.ndarray | slice = slice(None)) -> np.ndarray:
+        return observe(self.encoding, self.states[which], self.dynamics.limits)
 
     def step(self, actions: np.ndarray) -> np.ndarray:
         """Move every robot by its row of float32 actions. Rewards and outcomes go to `episodes`."""
-        observations = np.empty((len(actions), 4), np.float32)
+        observations = np.empty(self._observed, np.float32)
         _step(self._setting, self.states, self.episodes, self.streams, actions, observations)
         return observations
 
@@ -122,8 +126,15 @@ def random_starts(scene: Scene, count: int, seed: int) -> np.ndarray:
     return random_safe_poses(scene.world(), scene.bounds, streams, np.arange(count))
 
 
-def _dynamics(dynamics: Any, disturbance: float | None, drift: Any) -> Dynamics:
-    chosen = dynamics if isinstance(dynamics, Dynamics) else Dynamics(dynamics)
+def as_dynamics(
+    scene: Scene, dynamics: Dynamics | str | None = None, disturbance: float | None = None, drift: Any = None
+) -> Dynamics:
+    """The dynamics as given, or else the scene's. A name alone keeps the scene's limits."""
+    chosen = (
+        dynamics
+        if isinstance(dynamics, Dynamics)
+        else scene.dynamics.renamed(dynamics or scene.dynamics.name)
+    )
     if disturbance is not None:
         chosen = replace(chosen, disturbance=disturbance)
     if drift is not None:
@@ -153,21 +164,31 @@ def random_safe_poses(
 @entry
 def _begin(states: np.ndarray, episodes: np.ndarray, which: np.ndarray, starts: np.ndarray) -> None:
     for k, i in enumerate(which):
-        states[i, 0], states[i, 1], states[i, 2] = starts[k, 0], starts[k, 1], wrapped(starts[k, 2])
+        for j in range(states.shape[1]):
+            states[i, j] = starts[k, j] if j < starts.shape[1] else 0.0  # a pose alone starts at rest
+        states[i, 2] = wrapped(states[i, 2])
         episode = episodes[i]
         episode.reward = episode.cost = episode.episode_return = episode.path_length = 0.0
         episode.episode_length, episode.is_success = 0, False
 
 
 @kernel
-def _actual_step(rules: Rules, action: Step, streams: np.ndarray, i: int) -> Step:
-    x, y, turn = commanded_step(rules.max_step, action)
-    if rules.disturbance > 0:
-        low, high = 1 - rules.disturbance, 1 + rules.disturbance
-        x *= uniform(streams, i, low, high)
-        y *= uniform(streams, i, low, high)
-        turn *= uniform(streams, i, low, high)
-    return x + rules.drift[0], y + rules.drift[1], turn + rules.drift[2]
+def _disturbed(motion: Motion, action: Step, streams: np.ndarray, i: int) -> Step:
+    if motion.disturbance == 0:
+        return action
+    low, high = 1 - motion.disturbance, 1 + motion.disturbance
+    first, second = uniform(streams, i, low, high), uniform(streams, i, low, high)
+    return first * action[0], second * action[1], uniform(streams, i, low, high) * action[2]
+
+
+@kernel
+def _accelerate(motion: Motion, action: Step, states: np.ndarray, i: int) -> bool:
+    """Update the velocities, if there are any, and say whether one is beyond its limit."""
+    too_fast = False
+    for k in range(states.shape[1] - 3):
+        states[i, 3 + k] += motion.acceleration[k] * action[k]
+        too_fast |= abs(states[i, 3 + k]) > motion.limits[k] * (1 + SPEED_ROUNDING)
+    return too_fast
 
 
 @kernel
@@ -187,16 +208,19 @@ def _step(
     observations: np.ndarray,
 ) -> None:
     world, cost = World(*setting[0]), CostToGo(*setting[1])
-    encoding, rules = Encoding(*setting[2]), Rules(*setting[3])
+    encoding, motion, rules = Encoding(*setting[2]), Motion(*setting[3]), Rules(*setting[4])
     require_no_nan(actions)
     for i in range(len(states)):
         start = pose_at(*row(states, i))
-        step = _actual_step(rules, row(actions, i), streams, i)
+        action = _disturbed(motion, action_of(actions, i), streams, i)
+        x, y, turn = step_of(motion, start, velocity_of(states, i), action)
+        step = x + rules.drift[0], y + rules.drift[1], turn + rules.drift[2]
+        too_fast = _accelerate(motion, action, states, i)
         end = pose_at(start.x + step[0], start.y + step[1], wrapped(start.heading + step[2]))
         states[i, 0], states[i, 1], states[i, 2] = end.x, end.y, end.heading
-        write_observation(encoding, end, observations, i)
+        write_observation(encoding, motion.limits, end, states, observations, i)
 
-        collided = collides(world, start, step)
+        collided = too_fast or collides(world, start, step)
         arrived = not collided and _at_goal(rules, end)
         progress = cost_at(cost, start.x, start.y, start.heading) - cost_at(cost, end.x, end.y, end.heading)
         episode = episodes[i]

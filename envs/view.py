@@ -50,11 +50,19 @@ class View:
             else:
                 outcome = bool(episode["cost"]), bool(episode["is_success"])
                 trail = self.moments[i].trail
-                self.moments[i] = Moment(state.copy(), trail, actions[i], self._proposals.get(i), *outcome)
+                shown = [self._as_push(action, i) for action in (actions[i], self._proposals.get(i))]
+                self.moments[i] = Moment(state.copy(), trail, shown[0], shown[1], *outcome)
             self.moments[i].trail.append((state[0], state[1]))
         self._proposals = {}
         if self.screen.mode == "human":
             self.screen.show(self._draw(self.moments[0]))
+
+    def _as_push(self, action: np.ndarray | None, i: int) -> np.ndarray | None:
+        """An action as shares of the largest (x, y, θ)."""
+        if action is None or len(action) == 3:
+            return action
+        heading = self.moments[i].pose[2]
+        return np.array([action[0] * np.cos(heading), action[0] * np.sin(heading), action[1]])
 
     def frames(self) -> tuple[np.ndarray, ...]:
         return tuple(self.screen.show(self._draw(moment)) for moment in self.moments)

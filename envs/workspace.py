@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from handrail.envs.dynamics import Dynamics, action_rows
+from handrail.envs.dynamics import Dynamics
 from handrail.envs.randomness import new_streams
 from handrail.envs.scene import Scene
 from handrail.envs.simulator import Simulator
@@ -17,12 +17,12 @@ _ONLY = np.arange(1)
 class WorkspaceEnv(gym.Env):
     """Steer a polygon robot to a goal pose without hitting a wall (Failing with Grace, Section 4).
 
-    - Action: float32 (x, y, θ) in [−1, 1], a share of the largest step; with `discrete=True`, one of
-      the 27 points of {−1, 0, 1}³.
-    - Observation: (x, y, cos θ, sin θ), with x and y scaled to [−1, 1].
+    - Action: float32 in [−1, 1]ᵐ, as `Dynamics` says; with `discrete=True`, a point of {−1, 0, 1}ᵐ.
+    - Observation: (x, y, cos θ, sin θ, *velocities), all scaled to [−1, 1].
     - Reward: progress in cost-to-go, plus 5 at the goal, less `collision_penalty` for a collision.
-    - Start: a uniformly random safe pose, or `reset(options={"state": (x, y, θ)})`.
-    - End: the goal (`info["is_success"]`), or any overlap with a wall during a step (`info["cost"]`).
+    - Start: the scene's or a uniformly random safe pose, at rest; or `reset(options={"state": ...})`.
+    - End: the goal (`info["is_success"]`), or a collision (`info["cost"]`): any overlap with a wall
+      during a step, or a velocity beyond its limit.
 
     `options` are those of `Simulator`: scene, dynamics, discrete, disturbance, drift, collision_penalty.
     """
@@ -46,7 +46,7 @@ class WorkspaceEnv(gym.Env):
 
     @property
     def state(self) -> np.ndarray:
-        """A float64 copy of (x, y, θ), with θ in [0, 2π)."""
+        """A float64 copy of (x, y, θ, *velocities), with θ in [0, 2π)."""
         return self.simulator.states[0].copy()
 
     def reset(
@@ -65,9 +65,10 @@ class WorkspaceEnv(gym.Env):
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         simulator = self.simulator
-        actions = action_rows(action, (), simulator.discrete)
+        actions = simulator.actions.rows(action, ())
         observations = simulator.step(actions)
-        reward, cost, is_success, length, total, path_length = simulator.episodes.item(0)
+        episode: Any = simulator.episodes.item(0)
+        reward, cost, is_success, length, total, path_length = episode
         if self.view:
             self.view.record(actions)
         # The time limit is a wrapper's, so any step may be the last and each carries the totals.

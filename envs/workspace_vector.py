@@ -9,7 +9,7 @@ from gymnasium.utils import seeding
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from handrail.envs.dynamics import Dynamics, action_rows
+from handrail.envs.dynamics import Dynamics
 from handrail.envs.randomness import new_streams
 from handrail.envs.scene import Scene
 from handrail.envs.simulator import Simulator
@@ -20,7 +20,7 @@ from handrail.envs.workspace import reset_options
 class WorkspaceVectorEnv(VectorEnv):
     """`num_envs` copies of `WorkspaceEnv`. With seed s, copy i behaves as a single env with seed s + i.
 
-    `reset` takes the options `state`, of shape (num_envs, 3), and `reset_mask`.
+    `reset` takes the options `state`, with a row for each env, and `reset_mask`.
     """
 
     metadata = {**RENDER_METADATA, "autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
@@ -43,7 +43,7 @@ class WorkspaceVectorEnv(VectorEnv):
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
         self.view = View(self.simulator, render_mode) if render_mode is not None else None
-        self.final_state = np.zeros((num_envs, 3))
+        self.final_state = self.simulator.states.copy()
         """Where the last step took each robot, before a same-step reset."""
         self._ended: np.ndarray | None = None
 
@@ -57,7 +57,7 @@ class WorkspaceVectorEnv(VectorEnv):
 
     @property
     def state(self) -> np.ndarray:
-        """A float64 copy of the states (num_envs, 3)."""
+        """A float64 copy of the states, a row for each env."""
         return self.simulator.states.copy()
 
     def reset(
@@ -98,7 +98,7 @@ class WorkspaceVectorEnv(VectorEnv):
         simulator, mode, restarting = self.simulator, self.metadata["autoreset_mode"], self._ended
         if restarting is None or (len(restarting) and mode is AutoresetMode.DISABLED):
             raise ResetNeeded("call reset before step")
-        rows = action_rows(actions, (self.num_envs,), simulator.discrete)
+        rows = simulator.actions.rows(actions, (self.num_envs,))
         streams = simulator.streams[restarting]
         observations = simulator.step(rows)
         if len(restarting):

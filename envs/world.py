@@ -26,7 +26,9 @@ def build_world(workspace: Polygon, robot: Polygon, travel: float) -> World:
     centres = (np.indices((columns, rows)).reshape(2, -1).T + 0.5) * size + (left, bottom)
     nearby = _index(ends, centres, radius + travel + 0.71 * size + touch)
     starts = np.cumsum([0, *map(len, pieces)])
-    return World(walls, corners, starts, nearby, left, bottom, 1 / size, columns, rows, radius, touch)
+    x0, y0, x1, y1 = robot.bounds
+    box = (x0 + x1) / 2, (y0 + y1) / 2, (x1 - x0) / 2, (y1 - y0) / 2
+    return World(walls, corners, starts, nearby, left, bottom, 1 / size, columns, rows, radius, box, touch)
 
 
 def ring_points(ring: shapely.LinearRing) -> np.ndarray:

@@ -4,7 +4,7 @@ import base64
 import hashlib
 import json
 import zlib
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -16,7 +16,7 @@ from handrail.agents.certificates.steps import MOST_STEPS
 from handrail.agents.certificates.tree import MOST_NODES, OPEN
 from handrail.agents.policy import Policy
 from handrail.envs.files import atomic
-from handrail.envs.scene import field_errors
+from handrail.envs.checks import field_errors
 
 FILE_NAME = "certificate.json"
 LARGEST_FILE = 32_000_000  # bytes
@@ -129,7 +129,7 @@ def subject_of(policy: Policy) -> dict[str, str]:
     parts = {
         "workspace": scene["workspace"],
         "robot": scene["robot"],
-        "dynamics": asdict(policy.dynamics),
+        "dynamics": policy.dynamics.to_dict(),
         "encoding": list(map(float, policy.encoding)),
     }
     digests = {name: hashlib.sha256(json.dumps(part).encode()).hexdigest() for name, part in parts.items()}

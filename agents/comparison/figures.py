@@ -47,8 +47,7 @@ def draw_paths(scene: Scene, episodes: Episodes, title: str, most: int = 80) -> 
     paths = episodes.states[:, :most, :2].swapaxes(0, 1)
     axes.add_collection(LineCollection(list(paths), colors=list(colours[:most]), linewidths=0.7, alpha=0.6))
     failed = ~episodes.success
-    axes.scatter(
-        *episodes.states[-1, failed, :2].T, c=list(colours[failed]), marker="x", s=14, linewidths=1, zorder=6
-    )
+    x, y = episodes.states[-1, failed, :2].T
+    axes.scatter(x, y, c=list(colours[failed]), marker="x", s=14, linewidths=1, zorder=6)
     axes.set_title(title, parse_math=False)
     return figure

@@ -20,15 +20,15 @@ def draw_reach_sets(scene: Scene, before: ViolationBound, after: ViolationBound)
     scale = Normalize(0, 1000 * max(before.depth.max(), after.depth.max(), 1e-3))
     for top, bottom, bound, when in zip(tops, bottoms, (before, after), ("Before", "After"), strict=True):
         top.add_collection(
-            PolyCollection(_outlines(bound.reach_low, bound.reach_high), color=REACH, linewidth=0)
+            PolyCollection(list(_outlines(bound.reach_low, bound.reach_high)), color=REACH, linewidth=0)
         )
         cells = np.unique(_outlines(bound.low, bound.high), axis=0)
         cells = cells[np.argsort(-(cells[:, 2] - cells[:, 0]).prod(axis=1))]
-        top.add_collection(PolyCollection(cells, facecolor=CELL, edgecolor=CELL_EDGE, linewidth=0.25))
+        top.add_collection(PolyCollection(list(cells), facecolor=CELL, edgecolor=CELL_EDGE, linewidth=0.25))
         top.set_title(f"{when} retraining: {len(bound.depth):,} cells")
 
         order = np.argsort(bound.depth)[np.count_nonzero(bound.depth == 0) :]
-        outlines = _outlines(bound.low[order], bound.high[order])
+        outlines = list(_outlines(bound.low[order], bound.high[order]))
         depths = PolyCollection(
             outlines, array=1000 * bound.depth[order], cmap="YlOrRd", norm=scale, linewidth=0
         )

@@ -41,7 +41,7 @@ class Demonstrations:
 def demonstrate(
     scene: Scene, dynamics: Dynamics, count: int, seed: int, tree_size: int = 8000, clearance: float = 0.2
 ) -> Demonstrations:
-    """`count` collision-free trajectories from random starts. Paths pay extra within `clearance` of a wall."""
+    """`count` collision-free trajectories from random starts. Nearing a wall by `clearance` costs."""
     stride = min(dynamics.max_step)
     nodes = np.vstack([scene.goal, random_starts(scene, tree_size + 2 * count, seed)])
     parents = _grow(scene.world(max(stride, clearance)), nodes, stride, clearance)

@@ -1,6 +1,6 @@
 """PPO (Schulman et al.) from Stable-Baselines3, behind the shield or with a penalty alone."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import gymnasium as gym
@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from stable_baselines3 import PPO
 
+from handrail.agents.evaluation import episode_limit
 from handrail.agents.networks import Network
 from handrail.agents.policy import Policy
 from handrail.agents.sb3 import as_sb3
@@ -59,6 +60,7 @@ class Recorder(VectorWrapper):
     def __init__(self, envs: VectorEnv, budget: int, progress: Progress) -> None:
         super().__init__(envs)
         self.experience, self._budget, self._progress = Experience(), budget, progress
+        self._warm_up = envs.num_envs * envs.unwrapped.max_episode_steps  # type: ignore[attr-defined]
         self._episodes = self._successes = 0
 
     def step(self, actions: Any) -> Any:
@@ -70,7 +72,10 @@ class Recorder(VectorWrapper):
         self._episodes += int(np.count_nonzero(terminated | truncated))
         self._successes += int(np.count_nonzero(info["is_success"]))
         if seen.steps * CURVE_POINTS >= (len(seen.curve) + 1) * self._budget:
-            success = self._successes / max(self._episodes, 1)
+            # Early on only the lucky episodes have ended, so the others count as failures.
+            success = self._successes / max(
+                self._episodes, 1 if seen.steps > self._warm_up else self.num_envs
+            )
             seen.curve.append({"steps": seen.steps, "collisions": seen.collisions, "success_rate": success})
             self._episodes = self._successes = 0
             self._progress(min(seen.steps / self._budget, 1.0))
@@ -84,7 +89,8 @@ def train_ppo(
     envs = gym.make_vec(
         "handrail/Workspace-v0",
         settings.envs,
-        scene=scene,
+        scene=replace(scene, start=None),  # learn to reach the goal from anywhere
+        max_episode_steps=episode_limit(scene, dynamics),
         dynamics=dynamics,
         collision_penalty=settings.collision_penalty,
         autoreset_mode=AutoresetMode.SAME_STEP,

@@ -1,0 +1,25 @@
+"""Turns bad input into a `ValueError` that names its cause."""
+
+from typing import Any
+
+import numpy as np
+import pydantic
+
+
+def finite_numbers(name: str, value: Any, *shape: int) -> np.ndarray:
+    """`value` as a new float64 array of this shape, or a `ValueError` that names it."""
+    try:
+        numbers = np.array(value, dtype=float, order="C")
+    except (TypeError, ValueError):
+        raise ValueError(f"{name} must be numbers, not {value!r}") from None
+    if numbers.shape != shape:
+        raise ValueError(f"{name} must have shape {shape}, not {numbers.shape}")
+    if not np.isfinite(numbers).all():
+        raise ValueError(f"{name} must be finite, but holds NaN or infinity")
+    return numbers
+
+
+def field_errors(error: pydantic.ValidationError) -> str:
+    """The first few faults in a file, each with its field."""
+    faults = error.errors()[:3]
+    return "; ".join(f"{'.'.join(map(str, fault['loc'])) or 'top level'}: {fault['msg']}" for fault in faults)

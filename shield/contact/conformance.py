@@ -1,0 +1,72 @@
+"""Puts a finished step to the contact model's model monitor.
+
+Each number of the state counts as the gap to a distant stop, so the monitor holds exactly when each
+changed as commanded, within the disturbance.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from handrail.envs.actions import action_of
+from handrail.envs.compiled import entry, kernel
+from handrail.envs.dynamics import UNICYCLE, Motion, row, velocity_of
+from handrail.envs.geometry import Pose, Step, pose_at, turn_between
+from handrail.shield.contact.monitoring import Move, move_of
+
+
+@kernel
+def _commanded(motion: Motion, before: np.ndarray, actions: np.ndarray, i: int) -> tuple[Move, Step]:
+    x, y, heading = row(before, i)
+    pose = pose_at(x, y, heading) if motion.kind == UNICYCLE else Pose(x, y, heading, 1.0, 0.0)
+    return move_of(motion, pose, velocity_of(before, i), action_of(actions, i)), action_of(actions, i)
+
+
+@kernel
+def _terms(motion: Motion, move: Move, action: Step, k: int, before: float, after: float) -> tuple:
+    """The monitor's (g, T, r, W, M, t, g⁺) for number k of the state."""
+    if k < 3:
+        rate, spread = move.step[k], move.spread[k] + (move.stretch * abs(move.step[k]) if k < 2 else 0.0)
+    else:
+        rate = motion.acceleration[k - 3] * action[k - 3]
+        spread = motion.disturbance * abs(rate)
+    gap = 4 * motion.limits[k % 3]
+    return gap, 1.0, rate, spread, 0.0, 1.0, gap + (turn_between(before, after) if k == 2 else after - before)
+
+
+def compile_conformance(monitor: Callable[..., bool]) -> Callable[..., None]:
+    @entry(nogil=True, _nrt=False)
+    def conform(
+        known: tuple,
+        tolerance: float,
+        before: np.ndarray,
+        actions: np.ndarray,
+        after: np.ndarray,
+        on_model: np.ndarray,
+    ) -> None:
+        motion = Motion(*known)
+        for i in range(len(before)):
+            move, action = _commanded(motion, before, actions, i)
+            on_model[i] = True
+            for k in range(before.shape[1]):
+                g, period, r, spread, curvature, t, end = _terms(
+                    motion, move, action, k, before[i, k], after[i, k]
+                )
+                on_model[i] &= monitor(g, period, r, spread, curvature, t, end, tolerance)
+
+    return conform
+
+
+def compile_margins(monitor: Callable[..., float]) -> Callable[..., np.ndarray]:
+    """The quantitative monitor of each step: the least over the numbers of the state."""
+
+    @entry
+    def margins(known: tuple, before: np.ndarray, actions: np.ndarray, after: np.ndarray) -> np.ndarray:
+        motion, least = Motion(*known), np.full(len(before), np.inf)
+        for i in range(len(before)):
+            move, action = _commanded(motion, before, actions, i)
+            for k in range(before.shape[1]):
+                least[i] = min(least[i], monitor(*_terms(motion, move, action, k, before[i, k], after[i, k])))
+        return least
+
+    return margins
