@@ -2,12 +2,14 @@
 
 import gymnasium as gym
 
+from handrail.envs.car import CarEnv
+from handrail.envs.car_vector import CarVectorEnv
 from handrail.envs.dynamics import Dynamics
 from handrail.envs.scene import Scene, h_scene
 from handrail.envs.workspace import WorkspaceEnv
 from handrail.envs.workspace_vector import WorkspaceVectorEnv
 
-__all__ = ["Dynamics", "Scene", "WorkspaceEnv", "WorkspaceVectorEnv", "h_scene"]
+__all__ = ["CarEnv", "CarVectorEnv", "Dynamics", "Scene", "WorkspaceEnv", "WorkspaceVectorEnv", "h_scene"]
 
 for _name in ("HWorkspace", "Workspace"):
     gym.register(
@@ -16,3 +18,9 @@ for _name in ("HWorkspace", "Workspace"):
         vector_entry_point="handrail.envs.workspace_vector:WorkspaceVectorEnv",
         max_episode_steps=300,
     )
+gym.register(
+    "handrail/Car-v0",
+    entry_point="handrail.envs.car:CarEnv",
+    vector_entry_point="handrail.envs.car_vector:CarVectorEnv",
+    max_episode_steps=100,
+)

@@ -1,6 +1,7 @@
 """Hybrid programs, proofs, monitors and the wrappers that enforce them."""
 
+from handrail.shield.guard import ShieldWarning
 from handrail.shield.logic import load_models, prove
 from handrail.shield.wrappers import Shield, VectorShield
 
-__all__ = ["Shield", "VectorShield", "load_models", "prove"]
+__all__ = ["Shield", "ShieldWarning", "VectorShield", "load_models", "prove"]

@@ -22,7 +22,7 @@ class Guard(Protocol):
     """
 
     senses: bool = False
-    """Whether it learns the state from observations. Only then are `begin` and `findings` called."""
+    """Whether it learns the state from observations. Only then need a step call `begin` and `findings`."""
 
     def seed(self, generator: np.random.Generator) -> None:
         """Restart the random numbers that sample actions."""

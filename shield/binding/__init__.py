@@ -1,0 +1,1 @@
+"""Applies the monitors of any proved model to any Gymnasium env. See docs/binding.md."""

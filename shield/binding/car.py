@@ -1,0 +1,43 @@
+"""The binding that `handrail/Car-v0` brings."""
+
+from functools import partial
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from handrail.envs.car_simulator import CarSettings
+
+MODELS = Path(str(files("handrail.shield"))) / "models"
+
+
+def car_options(car: CarSettings) -> dict[str, Any]:
+    """The fields of a `Binding` for this car as it is specified, so without its faults."""
+    bound = car.disturbance
+    return {
+        "model": MODELS / ("car.kyx" if car.discrete else "car-continuous.kyx"),
+        "constants": {
+            "A": car.acceleration,
+            "B": car.braking,
+            "T": car.period,
+            "dmin": -bound,
+            "dmax": bound,
+        },
+        "sense": _sense,
+        "control": partial(_control, car),
+        "period": car.period,
+        "fallback": 0 if car.discrete else [-1.0],
+        "batched": True,
+    }
+
+
+def _sense(observations: np.ndarray) -> dict[str, Any]:
+    columns = observations.T
+    return {"p": columns[0], "v": columns[1], "o": columns[2]}
+
+
+def _control(car: CarSettings, actions: Any) -> dict[str, Any]:
+    pedal = 2.0 * actions - 1 if car.discrete else actions.T[0]
+    pedal = pedal if isinstance(pedal, np.ndarray) else float(pedal)  # numpy is slow on scalars
+    return {"a": pedal * (car.acceleration * (pedal > 0) + car.braking * (pedal <= 0))}

@@ -1,0 +1,246 @@
+"""A monitored model (Fulton and Platzer, Definition 1): a proved model, its constants and its monitors."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from handrail.shield.binding import kernels
+from handrail.shield.logic import (
+    DURATION,
+    Model,
+    Node,
+    Verdict,
+    after,
+    all_of,
+    compile_condition,
+    compile_monitor,
+    monitor_formula,
+    prove,
+    violated,
+)
+from handrail.shield.logic.arithmetic import approximate, decimal
+from handrail.shield.logic.limits import Unsupported
+from handrail.shield.logic.syntax import COMPARISONS, any_of, compare, conjuncts, find, replace, written
+
+PROOF_SECONDS = 30
+_SLACK = "(tolerance)"
+Names = tuple[str, ...]
+
+
+class Interface(NamedTuple):
+    """What all the models of one shield share."""
+
+    sensed: Names
+    chosen: Names
+    period: float | None
+    tolerance: float
+    rounding: float  # relative, of a chosen value
+
+
+class _Routine(NamedTuple):
+    run: Callable[..., np.ndarray]
+    columns: np.ndarray
+
+
+class MonitoredModel:
+    """Its methods take a `Sensor`'s readings, and chosen values in the order of `interface.chosen`."""
+
+    def __init__(
+        self, model: Model, constants: Mapping[str, float], interface: Interface, allow_unproved: bool = False
+    ) -> None:
+        self.model, self.constants, self.interface = model, dict(constants), interface
+        _require_complete(model, self.constants, interface)
+        doubt, self.invariant = _doubt(model, self.constants)
+        if doubt and not allow_unproved:
+            raise ValueError(f"{doubt}. To shield without a guarantee, pass allow_unproved=True")
+        self.proved = not doubt
+        self._compile()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._compile()
+
+    def allows(self, before: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """The controller monitor on each row of `chosen`, which has the same number of rows for each env."""
+        run, columns = self._routines[0]
+        return run(self._pool, columns, before, chosen)
+
+    def explains(self, before: np.ndarray, chosen: np.ndarray, end: np.ndarray, ended: Any) -> np.ndarray:
+        """The model monitor. A step may be short where its episode `ended`, or an ODE met its domain."""
+        run, columns = self._routines[1]
+        return run(self._pool, columns, before, chosen, end, ended)
+
+    def in_invariant(self, reading: np.ndarray) -> np.ndarray:
+        """False where every state within a reading's errors breaks the invariant or an assumption."""
+        run, columns = self._routines[2]
+        return run(self._pool, columns, reading, reading[:, :0], reading)
+
+    def margins(self, before: np.ndarray, chosen: np.ndarray, end: np.ndarray) -> np.ndarray:
+        """The quantitative model monitor: negative off the model."""
+        run, columns = _quantitative(self.model, tuple(self.constants), *self.interface[:2])
+        return run(self._pool, columns, before, chosen, end)
+
+    def named_values(self, name: str) -> list[float]:
+        """The constant values that the program assigns to a variable."""
+        exact = {key: decimal(key, value) for key, value in self.constants.items()}
+        values = []
+        for it in find(self.model.loop.parts[0], ":="):
+            if it.name == name and it.parts[0].free <= exact.keys():
+                with contextlib.suppress(Unsupported, ArithmeticError):
+                    values.append(float(approximate(it.parts[0], exact)))
+        return values
+
+    def _compile(self) -> None:
+        sensed, chosen, period, tolerance, rounding = self.interface
+        self._routines = _routines(
+            self.model, self.invariant, tuple(self.constants), sensed, chosen, rounding
+        )
+        room = np.zeros(kernels.HEADER + 4 * len(sensed) + 2 * len(chosen))
+        room[[kernels.PERIOD, kernels.TOLERANCE, kernels.ROUNDING]] = period or 0.0, tolerance, rounding
+        self._pool = np.concatenate([room, list(self.constants.values())])
+
+
+def _require_complete(model: Model, constants: dict[str, float], interface: Interface) -> None:
+    model.require_known(*constants)
+    changed = written(model.loop.parts[0])
+    for name in constants:
+        if name in changed:
+            raise model.error(f"the program changes `{name}`, so it belongs in sense, not in constants")
+        if name in interface.sensed:
+            raise model.error(f"`{name}` is given by both sense and constants")
+    if missing := [name for name in model.reads if name not in constants and name not in interface.sensed]:
+        raise model.error(f"it reads {', '.join(missing)}, which neither sense nor constants gives")
+    chosen = [name for name in interface.chosen if name in model.names]
+    if not chosen or not set(chosen) <= set(model.controls):
+        raise model.error(
+            f"control gives {', '.join(interface.chosen)}, but the controller assigns "
+            f"{', '.join(model.controls) or 'nothing'}"
+        )
+    if model.evolving and interface.period is None:
+        raise model.error("it has an ODE, so give `period`: how long one step of the env lasts")
+    if model.evolving and not _period_fits(model, constants, interface.period or 0.0):
+        bound = model.clock and model.clock.bound
+        raise model.error(f"a period of {interface.period} does not fit its time bound {bound or ''}".strip())
+
+
+def _period_fits(model: Model, constants: dict[str, float], period: float) -> bool:
+    clock = model.clock
+    if clock and clock.bound and clock.bound.free <= constants.keys():
+        return clock.allows(period, constants)
+    lasting = monitor_formula(model, "model", (DURATION,)).formula
+    return not violated(lasting, constants | {after(DURATION): period})
+
+
+def _doubt(model: Model, constants: dict[str, float]) -> tuple[str, Node]:
+    """Why the model guarantees nothing with these constants, if so; and its invariant."""
+    verdict = _verdict(model)
+    invariant = verdict.invariant or model.invariant or model.safe
+    if verdict.status != "proved":
+        return str(model.error(f"it is not proved ({verdict.status}: {verdict.reason})")), invariant
+    try:
+        model.check_constants(constants)
+    except ValueError as error:
+        return str(error), invariant
+    return "", invariant
+
+
+@lru_cache(maxsize=256)
+def _verdict(model: Model) -> Verdict:
+    return prove(model, PROOF_SECONDS)
+
+
+class _Layout:
+    """Where each name's value and error lie in the pool."""
+
+    def __init__(self, model: Model, constants: Names, sensed: Names, chosen: Names) -> None:
+        self.values, self.errors = (
+            {after(DURATION): kernels.DURATION},
+            {after(DURATION): kernels.DURATION_ERROR},
+        )
+        start = kernels.HEADER
+        for names in (sensed, tuple(map(after, sensed)), tuple(f"chosen {name}" for name in chosen)):
+            for k, name in enumerate(names):
+                self.values[name], self.errors[name] = start + k, start + len(names) + k
+            start += 2 * len(names)
+        self.values |= {name: start + k for k, name in enumerate(constants)}
+        self.sensed, self.chosen = ([it for it in names if it in model.names] for names in (sensed, chosen))
+        self.pre = [*constants, *self.sensed]
+        # A chosen value lasts through the round, unless an ODE moves it on.
+        held = [name for name in self.chosen if name not in model.evolving]
+        self.post = list(dict.fromkeys([*held, *self.sensed, *([DURATION] if model.evolving else [])]))
+        self.ends = [f"chosen {name}" if name in held else after(name) for name in self.post]
+
+    def columns(self, values: Sequence[str], errors: Sequence[str] = ()) -> list[int]:
+        return [self.values[name] for name in values] + [self.errors[name] for name in errors]
+
+
+@lru_cache(maxsize=256)
+def _routines(
+    model: Model, invariant: Node, constants: Names, sensed: Names, chosen: Names, rounding: float
+) -> tuple[_Routine, _Routine, _Routine]:
+    at = _Layout(model, constants, sensed, chosen)
+    state = at.columns(at.pre, at.sensed)
+
+    def condition(formula: Node) -> Callable[..., bool]:
+        return compile_condition(formula, at.pre, uncertain=at.sensed)
+
+    sandbox, laws = _without_laws(model, set(at.pre) - set(model.controls))
+    controller = compile_monitor(
+        sandbox, "controller", at.pre, at.chosen, uncertain=at.sensed, match=rounding
+    )
+    proposal = at.columns([*at.pre, *(f"chosen {name}" for name in at.chosen)], at.sensed)
+    allows = _Routine(kernels.compile_allows(controller, condition(laws)), np.array(proposal + state))
+
+    physics = compile_monitor(model, "model", at.pre, at.post, uncertain=[*at.sensed, *map(after, at.post)])
+    step = [*at.columns(at.pre + at.ends, at.sensed + at.ends), kernels.TOLERANCE]
+    last = [end for name, end in zip(at.post, at.ends, strict=True) if name != DURATION]
+    known = [name for name in at.post if name != DURATION]
+    boundary = compile_condition(_boundary(model), [*constants, *known, _SLACK], uncertain=known)
+    halt = [*at.columns([*constants, *last]), kernels.TOLERANCE, *at.columns((), last)]
+    explains = _Routine(kernels.compile_explains(physics, boundary), np.array(step + halt))
+
+    assumed = [it for it in conjuncts(model.assumptions) if not it.free.isdisjoint(at.sensed)]
+    inside = kernels.compile_values(condition(all_of(invariant, *assumed)), np.bool_)
+    return allows, explains, _Routine(inside, np.array(state))
+
+
+@lru_cache(maxsize=256)
+def _quantitative(model: Model, constants: Names, sensed: Names, chosen: Names) -> _Routine:
+    at = _Layout(model, constants, sensed, chosen)
+    monitor = compile_monitor(model, "quantitative", at.pre, at.post)
+    return _Routine(kernels.compile_values(monitor, np.float64), np.array(at.columns(at.pre + at.ends)))
+
+
+def _without_laws(model: Model, kept: set[str]) -> tuple[Model, Node]:
+    """Split off what every ODE's domain says of values that the controller leaves alone, such as `v >= 0`.
+
+    An env that follows the model obeys these laws whatever it is told, so they need only be possible. Were
+    they required of every state within a sensor's error, a car at rest could never move.
+    """
+    odes = find(model.loop.parts[0], "ode")
+    domains = [conjuncts(ode.parts[1]) for ode in odes]
+    laws = [it for each in domains[:1] for it in each if it.free <= kept and all(it in d for d in domains)]
+    changes = {
+        ode: ode.with_parts((ode.parts[0], all_of(*(it for it in domain if it not in laws))))
+        for ode, domain in zip(odes, domains, strict=True)
+    }
+    return dataclasses.replace(model, formula=replace(model.formula, changes)), all_of(*laws)
+
+
+def _boundary(model: Model) -> Node:
+    """That an ODE is at the edge of its domain, where it may be unable to go on. The clock has no say."""
+    clock, slack = {model.clock.name} if model.clock else set(), Node("variable", name=_SLACK)
+    edges = [
+        it.parts[0] - it.parts[1]
+        for ode in find(model.loop.parts[0], "ode")
+        for it in find(ode.parts[1], *COMPARISONS)
+        if it.free.isdisjoint(clock) and not it.free.isdisjoint(model.evolving)
+    ]
+    return any_of(*(all_of(compare(edge, "<=", slack), compare(edge, ">=", -slack)) for edge in edges))

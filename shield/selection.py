@@ -1,0 +1,64 @@
+"""Picks the guard for an env: the contact model, the model that the env brings, or the user's."""
+
+from dataclasses import MISSING, fields
+from typing import Any
+
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
+
+from handrail.envs import CarEnv, CarVectorEnv, WorkspaceEnv, WorkspaceVectorEnv
+from handrail.shield.binding.car import car_options
+from handrail.shield.binding.guard import BoundGuard
+from handrail.shield.binding.options import Binding
+from handrail.shield.contact.guard import ContactGuard
+from handrail.shield.guard import CORRECTIONS, Guard
+from handrail.shield.transparency import members, require_transparent, step_owner
+
+_BINDING = [field.name for field in fields(Binding)]
+_REQUIRED = [it.name for it in fields(Binding) if it.default is MISSING and it.default_factory is MISSING]
+
+
+def guard_for(env: Any, correction: str = "project", **options: Any) -> Guard:
+    """`options` are the fields of `Binding`; None counts as not given."""
+    if unknown := [name for name in options if name not in _BINDING]:
+        known = ", ".join(["correction", "penalty", "off_model", "off_model_reward", *_BINDING])
+        raise ValueError(f"unknown option {unknown[0]!r}; the options are {known}")
+    if correction not in CORRECTIONS:
+        raise ValueError(f"unknown correction {correction!r}; use one of {', '.join(CORRECTIONS)}")
+    options = {name: value for name, value in options.items() if value is not None}
+    base, owner = env.unwrapped, step_owner(env.unwrapped)
+    if owner in (WorkspaceEnv, WorkspaceVectorEnv) and "sense" not in options:
+        require_transparent(env)
+        if extra := [name for name in options if name != "model"]:
+            raise ValueError(f"{extra[0]} is for a model bound with `sense`, not for the contact model")
+        return ContactGuard(base, options.get("model"), correction)
+
+    require_transparent(env, observations=True)
+    cars = set()
+    for member in members(env):
+        require_transparent(member, observations=True)
+        is_car = step_owner(member.unwrapped) in (CarEnv, CarVectorEnv)
+        cars.add(member.unwrapped.settings if is_car else None)
+    if None not in cars and "sense" not in options:
+        options = _with_car_binding(options, [car_options(car) for car in cars])
+    if missing := [name for name in _REQUIRED if name not in options]:
+        hint = ""
+        if isinstance(base, SyncVectorEnv | AsyncVectorEnv):
+            hint = ", or put a Shield around each env inside it"
+        raise ValueError(
+            f"no model is known for the `step` of {type(base).__name__}: give {', '.join(missing)}{hint}"
+            if "sense" in missing
+            else f"a binding needs {', '.join(missing)} too"
+        )
+    return BoundGuard(
+        env, Binding(**options), correction, base.view if owner in (CarEnv, CarVectorEnv) else None
+    )
+
+
+def _with_car_binding(options: dict[str, Any], brought: list[dict[str, Any]]) -> dict[str, Any]:
+    first = brought[0]
+    if any(it["constants"] != first["constants"] for it in brought):
+        raise ValueError("the cars differ in their constants; put a Shield around each")
+    constants = options.get("constants", {})
+    if isinstance(constants, dict):
+        constants = first["constants"] | constants
+    return first | {"batched": "control" not in options} | options | {"constants": constants}
