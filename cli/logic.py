@@ -77,8 +77,8 @@ def _monitors(model: "Model", hidden: list[str]) -> str:
     from handrail.shield.logic import monitor_formula
     from handrail.shield.logic.printer import distance, outline
 
-    model.require_known(*hidden)
     post = [name for name in model.writes if name not in hidden]
+    model.require_known(*hidden)
     controller, whole = monitor_formula(model, "controller", post), monitor_formula(model, "model", post)
     sections = {
         "Controller monitor": outline(controller.formula),

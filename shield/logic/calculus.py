@@ -4,7 +4,7 @@ Whatever needs a guess comes from an `Advisor`, and is proved here before it is 
 """
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -27,16 +27,16 @@ class Gap:
 
 
 @dataclass(frozen=True)
-class Attempt:
-    """One way to put an obligation to z3: with which of the facts, by which method, for how long."""
+class Selection:
+    """Some of the hypotheses of an obligation, and what z3 is said to have answered."""
 
-    facts: frozenset[Node]
-    method: str
-    seconds: float
+    hypotheses: tuple[Node, ...]
+    answer: Answer
 
 
 class Advisor(Protocol):
-    def attempts(self, facts: tuple[Node, ...], goal: Node, effort: float) -> Iterable[Attempt]: ...
+    def select(self, facts: Sequence[Node], denial: Sequence[Node], effort: float) -> Selection:
+        """Hypotheses that the solver has refuted, from among the facts and the negated goal."""
 
     def invariants(self, calculus: "Calculus", loop: Node, state: State, goal: Node) -> Iterable[Node]:
         """Candidates for the loop's invariant; at least one."""
@@ -149,12 +149,11 @@ class Calculus:
         """The status is "unsat" if the facts prove the goal, and "sat" if they are shown not to."""
         if goal == TRUE:
             return Answer("unsat")
-        for attempt in self.advisor.attempts(state.facts, goal, effort):
-            facts = [fact for fact in state.facts if fact in attempt.facts]
-            answer = self.solver.counterexample(facts, goal, attempt.method, attempt.seconds)
-            if answer.status == "unsat" or (answer.status == "sat" and len(facts) == len(state.facts)):
-                return answer
-        return Answer("unknown")
+        denial = conjuncts(negate(goal))
+        found = self.advisor.select(state.facts, denial, effort)
+        if set(found.hypotheses) <= {*state.facts, *denial} and self.solver.has_refuted(found.hypotheses):
+            return Answer("unsat")
+        return found.answer if found.answer.status == "sat" else Answer("unknown")
 
 
 def assume(state: State, *formulas: Node) -> State:

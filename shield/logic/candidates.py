@@ -7,6 +7,7 @@ from fractions import Fraction
 
 from handrail.shield.logic.arithmetic import certainly
 from handrail.shield.logic.execution import Flow, integral
+from handrail.shield.logic.invariance import Valid
 from handrail.shield.logic.limits import Unsupported
 from handrail.shield.logic.polynomial import (
     Monomial,
@@ -44,7 +45,7 @@ def is_arithmetic(formula: Node) -> bool:
     )
 
 
-def annotated(run: Flow) -> Iterator[Node]:
+def annotated(run: Flow, valid: Valid) -> Iterator[Node]:
     """The ODE's annotations. `(v' = a -> P)` is P on the branches where v' is a, and nothing on others."""
     rates = {rate.name: rate.parts[0] for rate in run.ode.parts[0].parts}
     now = run.now
@@ -59,7 +60,7 @@ def annotated(run: Flow) -> Iterator[Node]:
         with contextlib.suppress(Unsupported):
             formula = now.read(formula)
             if annotation.op == "->" and annotation.parts[0].op == "=" and "'" in annotation.parts[0].ops:
-                if excess(formula.parts[0]):
+                if excess(formula.parts[0]) and not valid(run.now, formula.parts[0]):
                     continue
                 formula = formula.parts[1]
             yield all_of(*conjuncts(formula))

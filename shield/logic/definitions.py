@@ -59,6 +59,7 @@ class Scope:
         self.variables = dict.fromkeys(variables)
         self._reads: list[Node] = []
         self._names: set[str] = set()
+        self._expanded: dict[tuple[str, tuple[Node, ...]], Node] = {}
         self._steps = 0
 
     def expand(self, problem: Node) -> Node:
@@ -138,8 +139,11 @@ class Scope:
         if definition.body is None:
             return Node({TERM: "call", FORMULA: "predicate", PROGRAM: "program"}[sort], arguments, name)
         given = dict(zip(definition.parameters or (), arguments, strict=True))
-        self._refuse_clash(node, definition.body, given)
-        return self._expand(definition.body, sort, given, depth)
+        if (name, arguments) not in self._expanded:
+            if sort != TERM:
+                self._refuse_clash(node, definition.body, given)
+            self._expanded[name, arguments] = self._expand(definition.body, sort, given, depth)
+        return self._expanded[name, arguments]
 
     def _refuse_clash(self, call: Node, body: Node, given: Mapping[str, Node]) -> None:
         """An argument must keep its value inside a definition that runs a program."""

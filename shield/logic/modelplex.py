@@ -13,7 +13,8 @@ from handrail.shield.logic.elimination import eliminate
 from handrail.shield.logic.execution import State, Statements, advance, flow
 from handrail.shield.logic.limits import Unsupported
 from handrail.shield.logic.model import Model
-from handrail.shield.logic.search import Search
+from handrail.shield.logic.relevance import METHODS
+from handrail.shield.logic.search import Search, description
 from handrail.shield.logic.signs import factored
 from handrail.shield.logic.solver import Solver
 from handrail.shield.logic.syntax import (
@@ -27,6 +28,7 @@ from handrail.shield.logic.syntax import (
     conjuncts,
     connected,
     find,
+    negate,
     operands,
     quantify,
     replace,
@@ -80,8 +82,8 @@ def _require(solver: Solver, premise: Node, conclusion: Node) -> None:
         if goal in facts or _follows_by_logic(solver, premise, goal):
             continue
         nearby = [fact for fact in facts if fact.free <= goal.free]
-        for seconds, some, method in itertools.product(_CHECK_SECONDS, (nearby, facts), ("nlsat", "smt")):
-            if solver.counterexample(map(certainly, some), goal, method, seconds).status == "unsat":
+        for seconds, some, method in itertools.product(_CHECK_SECONDS, (nearby, facts), METHODS[:4]):
+            if solver.refute([*map(certainly, some), negate(goal)], method, seconds).status == "unsat":
                 break
         else:
             raise Unsupported("z3 did not confirm that the monitor agrees with the program")
@@ -93,10 +95,8 @@ def _follows_by_logic(solver: Solver, premise: Node, goal: Node) -> bool:
         return False
     atoms = find(all_of(premise, goal), *COMPARISONS)
     letters = {atom: compare(variable(f"p{index}"), ">") for index, atom in enumerate(atoms)}
-    answer = solver.counterexample(
-        [replace(premise, letters)], replace(goal, letters), "smt", _CHECK_SECONDS[-1]
-    )
-    return answer.status == "unsat"
+    hypotheses = [replace(premise, letters), negate(replace(goal, letters))]
+    return solver.refute(hypotheses, "smt", _CHECK_SECONDS[-1]).status == "unsat"
 
 
 def synthesise(model: Model, post: Sequence[str], solver: Solver, *, whole_round: bool) -> Monitor:
@@ -107,7 +107,7 @@ def synthesise(model: Model, post: Sequence[str], solver: Solver, *, whole_round
     body, start = model.loop.parts[0], State().assign({DURATION: ZERO})
     notes: list[str] = []
     if whole_round:
-        calculus = Calculus(solver, Search(model.formula, _CHECK_SECONDS[1]))
+        calculus = Calculus(solver, Search(solver, model.formula, _CHECK_SECONDS[1]))
         ends = _rounds((_named(body, set(post) - set(model.evolving)),), start, model, calculus, notes)
     else:
         ends = (
@@ -173,6 +173,6 @@ def _rounds(
                 " and the differential invariants that z3 proved for rounds that start in the loop invariant."
             )
             context = assume(State(), model.assumptions, model.invariant or model.safe).facts
-            now = now.assume(*calculus.proved_cuts(run, context, Search(model.formula, 0).description(run)))
+            now = now.assume(*calculus.proved_cuts(run, context, description(run, calculus)))
         elapsed = run.time if now[DURATION] == ZERO else now[DURATION] + run.time
         yield from _rounds(rest[1:], now.assign({DURATION: elapsed}), model, calculus, notes)

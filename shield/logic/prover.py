@@ -17,7 +17,7 @@ from handrail.shield.logic.search import Search
 from handrail.shield.logic.solver import Solver
 from handrail.shield.logic.syntax import Node, find, negation_normal
 
-_FIRST_QUESTION_SECONDS = 0.1
+_FIRST_QUESTION_SECONDS = 0.05
 _GROWTH = 4
 
 
@@ -61,7 +61,7 @@ def _verdicts(model: Model, solver: Solver, timeout: float) -> Iterator[Verdict]
     """Alternate proof and refutation, giving z3 longer for each question every time round."""
     seconds, rounds = _FIRST_QUESTION_SECONDS, 2
     while True:
-        calculus = Calculus(solver, Search(model.formula, seconds))
+        calculus = Calculus(solver, Search(solver, model.formula, seconds))
         gap = calculus.gap(State(), model.formula, "the postcondition holds")
         if gap is None:
             loops = find(model.formula, "loop")

@@ -4,28 +4,33 @@ Nothing here is trusted. A bad guess costs time, and cannot yield a proof.
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from handrail.shield.logic import candidates
-from handrail.shield.logic.calculus import Attempt, Calculus, Cuts, during
+from handrail.shield.logic.calculus import Calculus, Cuts, Selection, during
 from handrail.shield.logic.execution import Flow, State
 from handrail.shield.logic.limits import Unsupported
-from handrail.shield.logic.syntax import QUANTIFIERS, Node, all_of, conjuncts, find, written
+from handrail.shield.logic.relevance import METHODS, select
+from handrail.shield.logic.solver import Solver
+from handrail.shield.logic.syntax import Node, all_of, conjuncts, find, written
 
 _GUESS_EFFORT = 0.25
+_PATIENCE_SECONDS = 0.5
 
 
 class Search:
     """Advice for one problem, with about `seconds` for each question to z3."""
 
-    def __init__(self, problem: Node, seconds: float) -> None:
-        self.problem, self.seconds = problem, seconds
+    def __init__(self, solver: Solver, problem: Node, seconds: float) -> None:
+        self.solver, self.problem, self.seconds = solver, problem, seconds
+        self.undecided = 0
 
-    def attempts(self, facts: tuple[Node, ...], goal: Node, effort: float) -> Iterator[Attempt]:
-        plain = frozenset(fact for fact in facts if not fact.ops.intersection(QUANTIFIERS))
-        yield Attempt(plain, "nlsat", self.seconds * effort)
-        yield Attempt(frozenset(facts), "nlsat", self.seconds * effort)
-        yield Attempt(frozenset(facts), "smt", self.seconds * effort)
+    def select(self, facts: Sequence[Node], denial: Sequence[Node], effort: float) -> Selection:
+        found = select(
+            self.solver, facts, denial, self.seconds * effort, METHODS if effort == 1 else METHODS[:1]
+        )
+        self.undecided += found.answer.status == "unknown"
+        return found
 
     def invariants(self, calculus: Calculus, loop: Node, state: State, goal: Node) -> Iterator[Node]:
         """The annotation. With none: the postcondition, then what is inductive of it and the premises."""
@@ -56,11 +61,14 @@ class Search:
         """From cheap and likely to costly and speculative. A batch comes twice if order may matter."""
         if run.solved:
             yield Cuts(())
-            yield Cuts(candidates.with_conjuncts(candidates.annotated(run)))
+            yield Cuts(candidates.with_conjuncts(candidates.annotated(run, calculus.valid())))
             return
-        annotations = list(candidates.annotated(run))
+        annotations = list(candidates.annotated(run, calculus.valid()))
         given = candidates.with_conjuncts(annotations)
+        undecided = self.undecided
         yield Cuts(given)
+        if given and self.undecided > undecided and self.seconds < _PATIENCE_SECONDS:
+            return  # the annotations may only need more time
         with contextlib.suppress(Unsupported):
             wanted = candidates.wanted(run, goal)
             stated = [*given, *candidates.with_conjuncts(wanted)]
@@ -79,10 +87,13 @@ class Search:
                 [*stated, all_of(*annotations), all_of(*annotations, *wanted), all_of(*initial)], order=4
             )
 
-    def description(self, run: Flow) -> Cuts:
-        """Candidates from which to build the model monitor of an ODE that has no polynomial solution."""
-        annotations = candidates.with_conjuncts(candidates.annotated(run))
-        return Cuts([*annotations, *candidates.conserved(run), *candidates.bounded(run)])
+
+def description(run: Flow, calculus: Calculus) -> Cuts:
+    """Candidates from which to build the model monitor of an ODE that has no polynomial solution."""
+    annotations = candidates.with_conjuncts(candidates.annotated(run, calculus.valid()))
+    return Cuts(
+        [*annotations, *candidates.conserved(run), *candidates.bounded(run), *candidates.monotone(run, [])]
+    )
 
 
 def _holds(calculus: Calculus, state: State, formula: Node) -> bool:

@@ -58,9 +58,12 @@ class Solver:
                 self._process.communicate()
             self._process = None
 
-    def counterexample(self, facts: Iterable[Node], goal: Node, method: str, seconds: float) -> Answer:
-        """The status "unsat" proves the goal from the facts."""
-        return self._check(all_of(*map(possibly, (*facts, negate(goal)))), method, seconds)
+    def refute(self, hypotheses: Iterable[Node], method: str, seconds: float) -> Answer:
+        """The status "unsat" proves that at each point some hypothesis is defined and false."""
+        return self._check(all_of(*map(possibly, hypotheses)), method, seconds)
+
+    def has_refuted(self, hypotheses: Iterable[Node]) -> bool:
+        return self.refute(hypotheses, "nlsat", 0).status == "unsat"
 
     def example(self, facts: Iterable[Node], method: str, seconds: float) -> Answer:
         """The status "sat" gives values at which all facts are defined and true."""

@@ -10,24 +10,25 @@ import os
 import sys
 from typing import Any
 
-GRACE_SECONDS = 0.25
+GRACE_SECONDS = 0.1
 MEMORY_MEGABYTES = 1500
+_NLSAT: dict[str, dict[str, int]] = {
+    "nlsat": {},
+    "brown": {"variable_ordering_strategy": 1},
+    "triangular": {"variable_ordering_strategy": 2},
+    "shuffled": {"shuffle_vars": True, "seed": 3},
+    "classic": {"lws": False},
+}
 
 
 def answer(script: str, method: str, seconds: float) -> dict[str, Any]:
     import z3
 
     z3.set_param("memory_max_size", MEMORY_MEGABYTES)
-    name, _, setting = method.partition(":")
-    ordering = {"variable_ordering_strategy": int(setting)} if setting.isdigit() else {}
-    tactics = {
-        "nlsat": lambda: z3.Then(
-            "simplify", "propagate-values", "solve-eqs", z3.With("qfnra-nlsat", **ordering)
-        ),
-        "smt": lambda: z3.Then("simplify", "propagate-values", "solve-eqs", "smt"),
-        "nlqsat": lambda: z3.Then("simplify", "qe-light", "nlqsat"),
-    }
-    solver = tactics[name]().solver()
+    last = z3.With("qfnra-nlsat", **_NLSAT[method]) if method in _NLSAT else method
+    solver = z3.Then(
+        "simplify", *(["qe-light"] if method == "nlqsat" else ["propagate-values", "solve-eqs"]), last
+    ).solver()
     solver.set(timeout=max(1, int(1000 * seconds)))
     solver.from_string(script)
     status = solver.check()
