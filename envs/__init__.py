@@ -5,11 +5,21 @@ import gymnasium as gym
 from handrail.envs.car import CarEnv
 from handrail.envs.car_vector import CarVectorEnv
 from handrail.envs.dynamics import Dynamics
+from handrail.envs.polygons import free_space
 from handrail.envs.scene import Scene, h_scene
 from handrail.envs.workspace import WorkspaceEnv
 from handrail.envs.workspace_vector import WorkspaceVectorEnv
 
-__all__ = ["CarEnv", "CarVectorEnv", "Dynamics", "Scene", "WorkspaceEnv", "WorkspaceVectorEnv", "h_scene"]
+__all__ = [
+    "CarEnv",
+    "CarVectorEnv",
+    "Dynamics",
+    "Scene",
+    "WorkspaceEnv",
+    "WorkspaceVectorEnv",
+    "free_space",
+    "h_scene",
+]
 
 for _name in ("HWorkspace", "Workspace"):
     gym.register(

@@ -24,7 +24,7 @@ class World(NamedTuple):
     walls: np.ndarray  # (walls, 6): both ends, then the unit normal towards free space
     corners: np.ndarray  # (corners, 6): a robot vertex, its radius, the next edge's outward normal and offset
     pieces: np.ndarray  # (pieces + 1,): where each convex piece starts in `corners`
-    nearby: np.ndarray  # the index: for each grid cell where its list starts, then the lists of walls
+    nearby: np.ndarray  # the index: where the list of each grid cell and row starts, then the lists of walls
     left: float  # the index's grid
     bottom: float
     cells_per_metre: float
@@ -85,11 +85,15 @@ def speed_of(step: Step) -> float:
 
 
 @kernel
+def _row_of(world: World, y: float) -> int:
+    return int(min(max((y - world.bottom) * world.cells_per_metre, 0.0), world.rows - 1.0))
+
+
+@kernel
 def listed_walls(world: World, x: float, y: float) -> tuple[int, int]:
     """The range of `world.nearby` with every wall that a robot at (x, y) can reach in a step."""
     column = int(min(max((x - world.left) * world.cells_per_metre, 0.0), world.columns - 1.0))
-    row = int(min(max((y - world.bottom) * world.cells_per_metre, 0.0), world.rows - 1.0))
-    cell = column * world.rows + row
+    cell = column * world.rows + _row_of(world, y)
     return world.nearby[cell], world.nearby[cell + 1]
 
 
@@ -242,7 +246,8 @@ def collides(world: World, start: Pose, step: Step) -> bool:
 def contains_point(world: World, x: float, y: float) -> bool:
     """Whether a point is in the workspace, by the number of walls to its right."""
     inside, walls = False, world.walls
-    for wall in range(len(walls)):
+    row = world.columns * world.rows + _row_of(world, y)
+    for wall in world.nearby[world.nearby[row] : world.nearby[row + 1]]:
         x0, y0, x1, y1 = walls[wall, 0], walls[wall, 1], walls[wall, 2], walls[wall, 3]
         if (y0 > y) != (y1 > y) and x - x0 < (y - y0) / (y1 - y0) * (x1 - x0):
             inside = not inside

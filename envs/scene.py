@@ -5,21 +5,32 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import numpy as np
-import pydantic
 import shapely
 import yaml
 from numpy.typing import ArrayLike
-from shapely import Polygon
+from shapely import MultiPolygon, Polygon
 
-from handrail.envs.checks import field_errors, finite_numbers
+from handrail.envs.checks import finite_numbers
 from handrail.envs.dynamics import Dynamics
-from handrail.envs.geometry import World, are_safe
-from handrail.envs.world import build_world, ring_points
+from handrail.envs.files import atomic
+from handrail.envs.geometry import TAU, World, are_safe
+from handrail.envs.maps.documents import blamed_on
+from handrail.envs.maps.scene_file import SHIPPED, file_parts, locate_scene, scene_parts
+from handrail.envs.polygons import (
+    canonical,
+    free_space,
+    inner_point,
+    placed,
+    region_at,
+    require_polygon,
+    ring_points,
+)
+from handrail.envs.world import build_world
 
-LARGEST_FILE = 20_000_000  # bytes
+FITTING_TRIES = 50_000
 
 
 @dataclass(frozen=True)
@@ -29,6 +40,10 @@ class Scene:
     A pose (x, y, θ) turns `robot` by θ about its origin and moves that origin to (x, y). The goal is
     reached within `tolerance`, a distance and an angle. Episodes begin at `start`, at rest, or without
     one at random. `dynamics` holds the robot's limits.
+
+    The workspace's holes may touch or overlap each other and its outline, and it may be a
+    `MultiPolygon`: the scene keeps the free region that holds the goal. Both polygons are kept in
+    canonical form, so scenes that differ only in how their rings are written are equal.
     """
 
     workspace: Polygon
@@ -39,22 +54,38 @@ class Scene:
     dynamics: Dynamics = field(default_factory=Dynamics)
 
     def __post_init__(self) -> None:
-        for name in ("workspace", "robot"):
-            polygon = getattr(self, name)
-            if not isinstance(polygon, Polygon) or polygon.is_empty:
-                raise ValueError(f"the {name} must be one shapely Polygon, not {polygon!r}")
-            if not polygon.is_valid:
-                raise ValueError(f"the {name} is not a valid polygon: {shapely.is_valid_reason(polygon)}")
+        require_polygon("the robot", self.robot)
         if self.robot.interiors:
             raise ValueError("the robot must have no holes")
+        if isinstance(self.dynamics, str):
+            object.__setattr__(self, "dynamics", Dynamics(self.dynamics))
+        object.__setattr__(self, "robot", canonical(self.robot))
         object.__setattr__(self, "goal", tuple(finite_numbers("the goal", self.goal, 3).tolist()))
         object.__setattr__(self, "tolerance", tuple(finite_numbers("tolerance", self.tolerance, 2).tolist()))
         if min(self.tolerance) <= 0:
             raise ValueError(f"tolerance must be positive, not {self.tolerance}")
+        space = _free(self.workspace)
+        object.__setattr__(self, "workspace", canonical(region_at(space, inner_point(self.robot, self.goal))))
+        self._require_room()
         self.require_safe("the goal", self.goal)
         if self.start is not None:
             object.__setattr__(self, "start", tuple(finite_numbers("the start", self.start, 3).tolist()))
+            inner = inner_point(self.robot, self.start)
+            if space.contains(inner) and not self.workspace.intersects(inner):
+                raise ValueError(f"the start {self.start} is walled off from the goal {self.goal}")
             self.require_safe("the start", self.start)
+
+    def _require_room(self) -> None:
+        """Tell a robot that is too large from a goal that is badly placed."""
+        if self.is_safe([self.goal])[0]:
+            return
+        left, bottom, right, top = self.bounds
+        poses = np.random.default_rng(0).uniform((left, bottom, 0), (right, top, TAU), (FITTING_TRIES, 3))
+        if not self.is_safe(poses).any():
+            raise ValueError(
+                f"the robot fits nowhere that was tried, the goal {self.goal} included: "
+                f"it is {_size(self.robot)}, and the free region there spans {_size(self.workspace)}"
+            )
 
     @cached_property
     def bounds(self) -> tuple[float, float, float, float]:
@@ -69,9 +100,7 @@ class Scene:
 
     def footprint(self, pose: ArrayLike) -> Polygon:
         """The robot at a pose."""
-        x, y, heading = np.asarray(pose, dtype=float)[:3]
-        cos, sin = np.cos(heading), np.sin(heading)
-        return shapely.transform(self.robot, lambda points: points @ [[cos, sin], [-sin, cos]] + (x, y))
+        return placed(self.robot, pose)
 
     def is_safe(self, poses: ArrayLike) -> np.ndarray:
         """For poses (n, 3), whether the footprint is inside the workspace. Touching a wall is safe."""
@@ -103,64 +132,57 @@ class Scene:
             "dynamics": self.dynamics.to_dict(),
         }
 
+    def save(self, path: str | PathLike[str], overwrite: bool = False) -> None:
+        """Write a file that stands alone, with a map as its polygon: JSON if the name says so, or YAML."""
+        path, data = Path(path), self.to_dict()
+        if path.exists() and not overwrite:
+            raise ValueError(f"{path} exists; pass overwrite=True to replace it")
+        as_json = path.suffix.lower() == ".json"
+        text = json.dumps(data) if as_json else yaml.safe_dump(data, default_flow_style=None, sort_keys=False)
+        with atomic(path) as scratch:
+            scratch.write_text(text, encoding="utf-8")
+
     @classmethod
-    def from_dict(cls, data: Any) -> "Scene":
-        try:
-            fields = _SceneFile.model_validate(data)
-        except pydantic.ValidationError as error:
-            raise ValueError(field_errors(error)) from None
-        workspace = Polygon(fields.workspace.outline, fields.workspace.obstacles)
-        return cls(
-            workspace,
-            Polygon(fields.robot),
-            fields.goal,
-            fields.tolerance,
-            fields.start,
-            Dynamics.from_dict(fields.dynamics),
-        )
+    def from_dict(cls, data: Any, folder: str | PathLike[str] = ".") -> "Scene":
+        """From what a scene file holds. The path of a `ros_map` starts at `folder`."""
+        return cls(**scene_parts(data, Path(folder)))
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Scene":
-        """Read a scene from a YAML or JSON file."""
-        path = Path(path)
-        if path.stat().st_size > LARGEST_FILE:
-            raise ValueError(f"{path}: a scene file may hold at most {LARGEST_FILE:,} bytes")
-        try:
-            parse = json.loads if path.suffix.lower() == ".json" else yaml.safe_load
-            return cls.from_dict(parse(path.read_bytes()))
-        except (ValueError, yaml.YAMLError, RecursionError) as error:
-            raise ValueError(f"{path}: {' '.join(str(error).split())}") from None
+        """Read a scene file in YAML or JSON, a Dynobench problem, or the shipped scene of this name."""
+        path = locate_scene(path)
+        with blamed_on(path):
+            return cls(**file_parts(path))
 
 
 _world = lru_cache(maxsize=16)(build_world)
-_Ring = Annotated[list[tuple[pydantic.FiniteFloat, pydantic.FiniteFloat]], pydantic.Field(min_length=3)]
 
 
-class _WorkspaceField(pydantic.BaseModel, extra="forbid", defer_build=True):
-    outline: _Ring
-    obstacles: list[_Ring] = []
+def _size(polygon: Polygon) -> str:
+    left, bottom, right, top = polygon.bounds
+    return f"{right - left:.3g} × {top - bottom:.3g} m"
 
 
-class _SceneFile(pydantic.BaseModel, extra="forbid", defer_build=True):
-    version: Literal[1] = 1
-    workspace: _WorkspaceField
-    robot: _Ring
-    goal: tuple[float, float, float]
-    tolerance: tuple[float, float] = Scene.tolerance
-    start: tuple[float, float, float] | None = None
-    dynamics: str | dict[str, Any] = "holonomic"
+def _free(workspace: Any) -> Polygon | MultiPolygon:
+    if not isinstance(workspace, Polygon | MultiPolygon) or workspace.is_empty:
+        raise ValueError(f"the workspace must be a shapely Polygon or MultiPolygon, not {workspace!r}")
+    if isinstance(workspace, Polygon):
+        return free_space(workspace)
+    for part in workspace.geoms:
+        require_polygon("a part of the workspace", part)
+    if not workspace.is_valid:
+        raise ValueError(f"the parts of the workspace overlap: {shapely.is_valid_reason(workspace)}")
+    return workspace
 
 
 @lru_cache(maxsize=1)
 def h_scene() -> Scene:
     """The H-shaped workspace of Failing with Grace. The paper gives no dimensions; these are ours."""
-    lower = [(0, 0), (1.5, 0), (1.5, 1.5), (3.5, 1.5), (3.5, 0), (5, 0)]
-    upper = [(5, 4), (3.5, 4), (3.5, 2.5), (1.5, 2.5), (1.5, 4), (0, 4)]
-    return Scene(Polygon(lower + upper), shapely.box(-0.6, -0.2, 0.6, 0.2), (4.25, 3.2, np.pi / 2))
+    return Scene.load(SHIPPED / "h.yaml")
 
 
 def as_scene(scene: "Scene | str | PathLike[str] | None") -> Scene:
-    """A scene as given, read from its file, or the H for `None`."""
+    """A scene as given, read from its file or by its name, or the H for `None`."""
     if scene is None:
         return h_scene()
     return scene if isinstance(scene, Scene) else Scene.load(scene)

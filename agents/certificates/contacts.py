@@ -26,8 +26,8 @@ from handrail.agents.certificates.forms import (
     spread,
 )
 from handrail.envs.compiled import entry, kernel
+from handrail.envs.polygons import ring_points
 from handrail.envs.scene import Scene
-from handrail.envs.world import ring_points
 
 # A row of an outline: a vertex, the unit vectors along its two edges, the length of the one ahead,
 # and whether the vertex may be convex. The solid is on the left of the edge ahead.

@@ -14,8 +14,8 @@ import shapely
 from handrail.agents.reach.convex import area_of, clip, rectangle
 from handrail.envs.compiled import entry, kernel
 from handrail.envs.geometry import Pose, Step, World, pose_at, rotated, squared_distance_to_wall
+from handrail.envs.polygons import blocked_triangles
 from handrail.envs.scene import Scene
-from handrail.envs.world import convex_pieces
 
 COMPASS = 16  # fixed directions in which an over-approximation is cut
 
@@ -33,10 +33,7 @@ def obstacles_of(scene: Scene) -> Obstacles:
     left, bottom, right, top = scene.bounds
     margin = max(right - left, top - bottom) + 4 * scene.world().radius
     frame = (left - margin, bottom - margin, right + margin, top + margin)
-    outside = shapely.Polygon(shapely.box(*frame).exterior, [scene.workspace.exterior])
-    blocks = [outside, *map(shapely.Polygon, scene.workspace.interiors)]
-    fans = [piece for block in blocks for piece in convex_pieces(block)]
-    triangles = np.array([fan[[0, i - 1, i]] for fan in fans for i in range(2, len(fan))])
+    triangles = blocked_triangles(shapely.box(*frame), scene.workspace, ())
     return Obstacles(triangles, np.hstack([triangles.min(axis=1), triangles.max(axis=1)]), frame)
 
 

@@ -1,0 +1,1 @@
+"""Reads scenes from files: our own YAML and JSON, Dynobench problems and ROS maps."""

@@ -1,0 +1,207 @@
+"""Checks polygons, gives each one spelling, and takes obstacles out of an outline."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import shapely
+from shapely import MultiPolygon, Polygon
+
+ROUNDINGS = 4  # a point is on a line when it is within this many float64 spacings of it
+FARTHEST = 1e9  # m from the origin; there float64 still resolves a tenth of a micron
+
+
+def require_polygon(name: str, polygon: Any) -> None:
+    """Refuse anything but a valid polygon. Nothing is repaired."""
+    if not isinstance(polygon, Polygon) or polygon.is_empty:
+        raise ValueError(f"{name} must be one shapely Polygon, not {polygon!r}")
+    points = shapely.get_coordinates(polygon)
+    if not np.isfinite(points).all():
+        raise ValueError(f"{name} must be finite, but holds NaN or infinity")
+    if np.abs(points).max() > FARTHEST:
+        raise ValueError(f"{name} reaches beyond {FARTHEST:g} m from the origin")
+    if polygon.convex_hull.area == 0:
+        raise ValueError(f"{name} has no area: its points lie on one line")
+    if not polygon.is_valid:
+        raise ValueError(f"{name} crosses or touches itself: {shapely.is_valid_reason(polygon)}")
+
+
+def ring_points(ring: shapely.LinearRing) -> np.ndarray:
+    """A ring's vertices (n, 2), without repeats."""
+    points = shapely.get_coordinates(ring)
+    return points[:-1][(points[:-1] != points[1:]).any(axis=1)]
+
+
+def edges_of(shapes: Any) -> np.ndarray:
+    """Both ends (n, 2, 2) of every edge of one polygon or several, ring by ring."""
+    points, ring = shapely.get_coordinates(shapely.get_rings(shapes), return_index=True)
+    edges = np.stack([points[:-1], points[1:]], axis=1)[ring[:-1] == ring[1:]]
+    return edges[(edges[:, 0] != edges[:, 1]).any(axis=1)]
+
+
+def convex_pieces(polygon: Polygon) -> list[np.ndarray]:
+    """Convex polygons that tile `polygon`, as counter-clockwise vertices with no three on a line."""
+    hull = polygon.convex_hull
+    parts = [hull] if hull.equals(polygon) else shapely.constrained_delaunay_triangles(polygon).geoms
+    if not np.isclose(sum(part.area for part in parts), polygon.area, rtol=1e-9, atol=0):
+        raise ValueError("an outline could not be cut into convex pieces; simplify it")
+    return [ring_points(shapely.orient_polygons(part).exterior) for part in parts]
+
+
+def blocked_triangles(frame: Polygon, outline: Polygon, obstacles: Iterable[Polygon]) -> np.ndarray:
+    """Counter-clockwise triangles (n, 3, 2) that tile each obstacle, and `frame` outside the outline."""
+    blocks = [Polygon(frame.exterior, [outline.exterior]), *map(Polygon, outline.interiors), *obstacles]
+    fans = [piece for block in blocks for piece in convex_pieces(block)]
+    return np.array([fan[[0, i - 1, i]] for fan in fans for i in range(2, len(fan))])
+
+
+def canonical(polygon: Polygon) -> Polygon:
+    """The same valid polygon whatever the direction, first point and collinear points of its rings.
+
+    The solid is on the left of every edge, each ring starts at its least (x, y), and holes are sorted.
+    """
+    ordered = _ordered(polygon)
+    thin = _ordered(_thinned(ordered, ROUNDINGS * _spacing(ordered), inwards=False))
+    return thin if thin.is_valid else ordered  # a hole may touch the outline at a collinear point
+
+
+def simplified(polygon: Polygon, tolerance: float) -> Polygon:
+    """A polygon inside this one with fewer vertices. No vertex is farther than `tolerance` from it."""
+    smaller = _thinned(canonical(polygon), tolerance, inwards=True)
+    if not (smaller.is_valid and polygon.covers(smaller)):
+        raise ValueError("simplifying the outline would have added free space; use `simplify: 0`")
+    return smaller
+
+
+def free_space(outline: Polygon, obstacles: Iterable[Polygon] = ()) -> Polygon | MultiPolygon:
+    """What is left of `outline` by its holes and by obstacles, which may touch or overlap anything."""
+    if not isinstance(outline, Polygon):
+        raise ValueError(f"the outline must be one shapely Polygon, not {outline!r}")
+    shell, obstacles = Polygon(outline.exterior), [*map(Polygon, outline.interiors), *obstacles]
+    require_polygon("the outline", shell)
+    for number, obstacle in enumerate(obstacles):
+        require_polygon(f"obstacle {number}", obstacle)
+    holed = Polygon(shell.exterior, [obstacle.exterior for obstacle in obstacles])
+    if holed.is_valid and not any(obstacle.interiors for obstacle in obstacles):
+        return holed
+    # The overlay rounds new vertices, so it must get the same operands however they were written.
+    shell, obstacles = canonical(shell), sorted(map(canonical, obstacles), key=lambda it: it.wkb)
+    free = shapely.difference(shell, shapely.union_all(obstacles))
+    if free.is_empty:
+        raise ValueError("the obstacles cover the whole outline")
+    _require_difference(free, shell, obstacles)
+    return free
+
+
+def placed(shape: Any, pose: Any) -> Any:
+    """A shape turned by θ about the origin, which is then moved to (x, y)."""
+    x, y, heading = np.asarray(pose, dtype=float)[:3]
+    cos, sin = np.cos(heading), np.sin(heading)
+    return shapely.transform(shape, lambda points: points @ [[cos, sin], [-sin, cos]] + (x, y))
+
+
+def inner_point(robot: Polygon, pose: Any) -> shapely.Point:
+    """A point that the robot covers at this pose. Its origin need not be one."""
+    return placed(robot.representative_point(), pose)
+
+
+def region_at(space: Polygon | MultiPolygon, point: shapely.Point) -> Polygon:
+    """The connected part that holds a point, or else the nearest."""
+    parts = shapely.get_parts(space)
+    return parts[np.argmin(shapely.distance(parts, point))]
+
+
+def _require_difference(free: Polygon | MultiPolygon, shell: Polygon, obstacles: list[Polygon]) -> None:
+    """Check an overlay with predicates: it enters nothing solid, and all its walls are given ones."""
+    slack = 16 * ROUNDINGS * _spacing(shell)
+    left, bottom, right, top = shell.bounds
+    frame = shapely.box(left - 1, bottom - 1, right + 1, top + 1)
+    solids = _shrunk(blocked_triangles(frame, shell, obstacles), slack)
+    middles = shapely.points(edges_of(shapely.get_parts(free)).mean(axis=1))
+    walls = shapely.STRtree(shapely.linestrings(edges_of([shell, *obstacles])))
+    on_walls = np.unique(walls.query(middles, predicate="dwithin", distance=slack)[0])
+    entered = shapely.STRtree(solids).query(free, predicate="intersects")
+    if len(entered) or len(on_walls) < len(middles) or not (free.is_valid and frame.covers(free)):
+        raise ValueError(
+            "the obstacles could not be merged reliably; make edges that nearly coincide overlap clearly"
+        )
+
+
+def _shrunk(triangles: np.ndarray, depth: float) -> np.ndarray:
+    """Each triangle with its edges moved in by `depth`, as polygons, less those that vanish."""
+    arms = triangles - triangles[:, :1]
+    opposite = np.linalg.norm(np.roll(arms, 1, axis=1) - np.roll(arms, -1, axis=1), axis=2)
+    perimeter = opposite.sum(axis=1)
+    incentre = (arms * opposite[..., None]).sum(axis=1) / perimeter[:, None]
+    inradius = _cross(arms[:, 1], arms[:, 2]) / perimeter
+    wide = inradius > 2 * depth
+    inwards = (incentre[:, None] - arms)[wide] * (depth / inradius[wide])[:, None, None]
+    return shapely.polygons(triangles[wide] + inwards)
+
+
+def _spacing(polygon: Polygon) -> float:
+    return float(np.spacing(np.abs(polygon.bounds).max()))
+
+
+def _cross(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return first[:, 0] * second[:, 1] - first[:, 1] * second[:, 0]
+
+
+def _ordered(polygon: Polygon) -> Polygon:
+    rings = [ring_points(ring) + 0.0 for ring in shapely.get_rings(shapely.orient_polygons(polygon))]  # no −0
+    shell, *holes = (np.roll(ring, -np.lexsort(ring.T[::-1])[0], axis=0) for ring in rings)
+    return Polygon(shell, sorted(holes, key=lambda hole: hole[:2].tolist()))
+
+
+def _thinned(polygon: Polygon, tolerance: float, inwards: bool) -> Polygon:
+    """Drop vertices, in rounds, while each dropped one stays within `tolerance` of the edge in its place.
+
+    With `inwards`, a vertex goes only if that cuts an empty triangle off the polygon.
+    """
+    rings = [ring_points(ring) for ring in shapely.get_rings(polygon)]
+    points, sizes = np.concatenate(rings), np.array([len(ring) for ring in rings])
+    ring = np.repeat(np.arange(len(rings)), sizes)
+    first, size = (np.cumsum(sizes) - sizes)[ring], sizes[ring]
+
+    def along(vertex: np.ndarray, steps: Any) -> np.ndarray:
+        return first[vertex] + (vertex - first[vertex] + steps) % size[vertex]
+
+    every = np.arange(len(points))
+    before, after, kept = along(every, -1), along(every, 1), np.ones(len(points), bool)
+    rank = every * 2654435761 % 2**32  # scrambled, so that a run of n vertices goes in about log n rounds
+    tree = shapely.STRtree(shapely.points(points)) if inwards else None
+    tried = every
+    while len(tried):
+        start, end = before[tried], after[tried]
+        counts = (end - start - 1) % size[tried]
+        offsets, owner = np.cumsum(counts) - counts, np.repeat(np.arange(len(tried)), counts)
+        skipped = points[along(start[owner], np.arange(len(owner)) - offsets[owner] + 1)]
+        errors = _distances(skipped, points[start[owner]], points[end[owner]])
+        tried = tried[np.maximum.reduceat(errors, offsets) <= tolerance]
+        if tree is not None:
+            tried = tried[_are_ears(points, np.c_[before[tried], tried, after[tried]], tree, kept)]
+        priority = np.full(len(points), np.inf)
+        priority[tried] = rank[tried]
+        dropped = tried[priority[tried] < np.minimum(priority[before[tried]], priority[after[tried]])]
+        left = np.bincount(ring[kept]) - np.bincount(ring[dropped], minlength=len(rings))
+        dropped, tried = dropped[left[ring[dropped]] >= 3], tried[left[ring[tried]] >= 3]
+        kept[dropped] = False
+        after[before[dropped]], before[after[dropped]] = after[dropped], before[dropped]
+        tried = np.unique(np.concatenate([tried[kept[tried]], before[dropped], after[dropped]]))
+    shell, *holes = np.split(points[kept], np.cumsum(np.bincount(ring[kept]))[:-1])
+    return Polygon(shell, holes)
+
+
+def _distances(points: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """From each point to its segment."""
+    edge, arm = ends - starts, points - starts
+    length, ahead = np.hypot(*edge.T), (arm * edge).sum(axis=1)
+    return np.hypot(_cross(edge, arm), np.maximum(np.maximum(-ahead, ahead - length**2), 0)) / length
+
+
+def _are_ears(points: np.ndarray, corners: np.ndarray, tree: shapely.STRtree, kept: np.ndarray) -> np.ndarray:
+    """Whether three vertices in a row (n, 3) turn left or go straight, round no other kept vertex."""
+    triangles = points[corners]
+    triangle, vertex = tree.query(shapely.convex_hull(shapely.multipoints(triangles)), predicate="intersects")
+    empty = np.bincount(triangle[kept[vertex]], minlength=len(corners)) == 3
+    return empty & (_cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0]) >= 0)
