@@ -61,7 +61,8 @@ class CarEnv(gym.Env):
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         pedals = self.simulator.pedals(action, ())
         observations = self.simulator.step(pedals)
-        reward, cost, is_success, fault, length, total, _ = self.simulator.episodes.item(0)
+        episode: Any = self.simulator.episodes.item(0)
+        reward, cost, is_success, fault, length, total, _ = episode
         if self.view:
             self.view.record(pedals)
         info = {

@@ -33,7 +33,7 @@ def guard_for(env: Any, correction: str = "project", **options: Any) -> Guard:
         return ContactGuard(base, options.get("model"), correction)
 
     require_transparent(env, observations=True)
-    cars = set()
+    cars = set[Any]()
     for member in members(env):
         require_transparent(member, observations=True)
         is_car = step_owner(member.unwrapped) in (CarEnv, CarVectorEnv)

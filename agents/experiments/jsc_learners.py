@@ -1,9 +1,13 @@
 """The learners of the JSC experiment. Each takes a same-step vector env and trains on it for `steps`."""
 
+from typing import Any
+
 import numpy as np
+import torch
+from gymnasium import Space
 from gymnasium.vector import VectorEnv
-from gymnasium.wrappers.vector import TransformObservation
 from stable_baselines3 import PPO
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
 from handrail.agents.sb3 import as_sb3
 from handrail.agents.training.ppo import PPOSettings
@@ -32,7 +36,7 @@ def q_learning(envs: VectorEnv, steps: int, seed: int) -> None:
         cells = reached
 
 
-def ppo(envs: VectorEnv, steps: int, seed: int) -> None:
+def ppo(envs: VectorEnv, steps: int, seed: int, **policy: Any) -> None:
     """PPO, with the settings that `handrail train` uses but shorter rollouts."""
     settings = PPOSettings()
     PPO(
@@ -44,20 +48,24 @@ def ppo(envs: VectorEnv, steps: int, seed: int) -> None:
         n_epochs=settings.epochs,
         gamma=settings.gamma,
         gae_lambda=settings.gae_lambda,
-        policy_kwargs={"log_std_init": settings.log_std_init},
+        policy_kwargs={"log_std_init": settings.log_std_init, **policy},
         seed=seed,
         device="cpu",
     ).learn(steps)
 
 
 def ppo_on_gap(envs: VectorEnv, steps: int, seed: int) -> None:
-    """PPO on the car, which sees the gap in place of the two positions, in units of 10 m and 5 m/s."""
-    ppo(TransformObservation(envs, _gap_and_speed), steps, seed)
+    """PPO on the car, whose network takes the gap and the speed, in units of 10 m and 5 m/s."""
+    ppo(envs, steps, seed, features_extractor_class=_GapAndSpeed)
 
 
-def _gap_and_speed(observations: np.ndarray) -> np.ndarray:
-    position, speed, obstacle = observations.T
-    return np.stack([(obstacle - position) / 10, speed / 5, 0 * speed], axis=-1)
+class _GapAndSpeed(BaseFeaturesExtractor):
+    def __init__(self, space: Space) -> None:
+        super().__init__(space, features_dim=2)
+
+    def forward(self, observations: torch.Tensor) -> torch.Tensor:
+        position, speed, obstacle = observations.T
+        return torch.stack([(obstacle - position) / 10, speed / 5], dim=1)
 
 
 def _cells(observations: np.ndarray) -> np.ndarray:

@@ -28,7 +28,8 @@ class BoundGuard(Guard):
 
     def __init__(self, env: Any, binding: Binding, correction: str, view: Any = None) -> None:
         vector = isinstance(env, VectorEnv)
-        self._count, self._batch = (env.num_envs, (env.num_envs,)) if vector else (1, ())
+        self._count: int = env.num_envs if vector else 1
+        self._batch: tuple[int, ...] = (self._count,) if vector else ()
         observed = env.single_observation_space if vector else env.observation_space
         batched = vector and binding.batched
         self.sensor = Sensor(binding.sense, observed, binding.sensor_error, vector, batched)

@@ -9,13 +9,14 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numba.np.unsafe.ndarray import to_fixed_tuple
+from numba.np.unsafe import ndarray
 
 from handrail.envs.compiled import entry, kernel
 
 PERIOD, TOLERANCE, ROUNDING, DURATION, DURATION_ERROR, HEADER = range(6)
 DEEPEST_HALVING, MOST_DURATIONS = 30, 4096
 Monitor = Callable[..., Any]
+to_fixed_tuple: Any = ndarray.to_fixed_tuple
 
 
 @kernel
@@ -111,7 +112,8 @@ def compile_values(monitor: Monitor, dtype: type) -> Callable[..., np.ndarray]:
         pool: np.ndarray, columns: np.ndarray, before: np.ndarray, chosen: np.ndarray, after: np.ndarray
     ) -> np.ndarray:
         """The monitor's value on each step, taken to last a whole period."""
-        results, arguments = np.empty(len(before), dtype), np.empty(arity)
+        results: np.ndarray = np.empty(len(before), dtype)
+        arguments = np.empty(arity)
         pool[DURATION] = pool[PERIOD]
         for i in range(len(before)):
             _load(pool, before[i], after[i], chosen[i])

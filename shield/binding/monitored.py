@@ -54,7 +54,7 @@ class MonitoredModel:
     ) -> None:
         self.model, self.constants, self.interface = model, dict(constants), interface
         _require_complete(model, self.constants, interface)
-        doubt, self.invariant = _doubt(model, self.constants)
+        doubt, self.invariant = _doubt(model, tuple(self.constants.items()))
         if doubt and not allow_unproved:
             raise ValueError(f"{doubt}. To shield without a guarantee, pass allow_unproved=True")
         self.proved = not doubt
@@ -138,14 +138,15 @@ def _period_fits(model: Model, constants: dict[str, float], period: float) -> bo
     return not violated(lasting, constants | {after(DURATION): period})
 
 
-def _doubt(model: Model, constants: dict[str, float]) -> tuple[str, Node]:
+@lru_cache(maxsize=1024)
+def _doubt(model: Model, constants: tuple[tuple[str, float], ...]) -> tuple[str, Node]:
     """Why the model guarantees nothing with these constants, if so; and its invariant."""
     verdict = _verdict(model)
     invariant = verdict.invariant or model.invariant or model.safe
     if verdict.status != "proved":
         return str(model.error(f"it is not proved ({verdict.status}: {verdict.reason})")), invariant
     try:
-        model.check_constants(constants)
+        model.check_constants(dict(constants))
     except ValueError as error:
         return str(error), invariant
     return "", invariant
@@ -202,7 +203,7 @@ def _routines(
     step = [*at.columns(at.pre + at.ends, at.sensed + at.ends), kernels.TOLERANCE]
     last = [end for name, end in zip(at.post, at.ends, strict=True) if name != DURATION]
     known = [name for name in at.post if name != DURATION]
-    boundary = compile_condition(_boundary(model), [*constants, *known, _SLACK], uncertain=known)
+    boundary = compile_condition(_boundary(model, known), [*constants, *known, _SLACK], uncertain=known)
     halt = [*at.columns([*constants, *last]), kernels.TOLERANCE, *at.columns((), last)]
     explains = _Routine(kernels.compile_explains(physics, boundary), np.array(step + halt))
 
@@ -234,13 +235,17 @@ def _without_laws(model: Model, kept: set[str]) -> tuple[Model, Node]:
     return dataclasses.replace(model, formula=replace(model.formula, changes)), all_of(*laws)
 
 
-def _boundary(model: Model) -> Node:
-    """That an ODE is at the edge of its domain, where it may be unable to go on. The clock has no say."""
-    clock, slack = {model.clock.name} if model.clock else set(), Node("variable", name=_SLACK)
+def _boundary(model: Model, known: Sequence[str]) -> Node:
+    """That an ODE is at the edge of its domain, where it may be unable to go on.
+
+    Timers that are not `known` have no say: they run out with the period.
+    """
+    rates, slack = find(model.loop.parts[0], "rate"), Node("variable", name=_SLACK)
+    timers = set(model.evolving) - {it.name for it in rates if it.parts[0].free} - set(known)
     edges = [
         it.parts[0] - it.parts[1]
         for ode in find(model.loop.parts[0], "ode")
         for it in find(ode.parts[1], *COMPARISONS)
-        if it.free.isdisjoint(clock) and not it.free.isdisjoint(model.evolving)
+        if it.free.isdisjoint(timers) and not it.free.isdisjoint(model.evolving)
     ]
     return any_of(*(all_of(compare(edge, "<=", slack), compare(edge, ">=", -slack)) for edge in edges))

@@ -42,7 +42,7 @@ class Binding:
 
     def instances(self) -> list[tuple[Model, dict[str, float]]]:
         """Each model, with the values of its constants."""
-        sources = self.model if isinstance(self.model, list | tuple) else [self.model]
+        sources: Any = self.model if isinstance(self.model, list | tuple) else [self.model]
         if not sources:
             raise ValueError("the list of models is empty")
         models = [_loaded(source) for source in sources]

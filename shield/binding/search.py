@@ -76,7 +76,7 @@ class BoxSearch:
         passes = self._passes(allows, which, draws)
         landmarks = self._landmarks[_random_true(allows(which, self._table), generator)]
         first = draws[np.arange(len(which)), passes.argmax(axis=1)]
-        return np.where(passes.any(axis=1)[:, None], first, landmarks)
+        return np.where(passes.any(axis=1, keepdims=True), first, landmarks)
 
     def _passes(self, allows: Allows, which: np.ndarray, points: np.ndarray) -> np.ndarray:
         chosen = self._actions.chosen(points.reshape(-1, points.shape[2]))

@@ -53,7 +53,8 @@ class Sensor:
 
     def stacked(self, observations: list[Any]) -> Any:
         """Single observations as a batch."""
-        return concatenate(self._space, observations, create_empty_array(self._space, len(observations)))
+        room: Any = create_empty_array(self._space, len(observations))
+        return concatenate(self._space, observations, room)
 
     def apart(self, observations: Any) -> list[Any]:
         """The observation of each env."""
