@@ -38,13 +38,13 @@ class Episodes:
 
 
 def held_out_starts(scene: Scene, count: int) -> np.ndarray:
-    return random_starts(scene, count, HELD_OUT_SEED)
+    return random_starts(scene, count, HELD_OUT_SEED, reachable=True)
 
 
 def episode_limit(scene: Scene, dynamics: Dynamics) -> int:
     """300 steps, or on a large map twice what the longest shortest path takes."""
     cost = cost_to_go(scene, dynamics.name)
-    longest = np.quantile(costs_at(cost, random_starts(scene, 1000, 0)), 0.99)
+    longest = np.quantile(costs_at(cost, random_starts(scene, 1000, 0, reachable=True)), 0.99)
     return max(300, int(2 * longest / min(dynamics.limits)))
 
 

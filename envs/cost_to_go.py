@@ -3,20 +3,22 @@
 import heapq
 import itertools
 import math
-from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import shapely
 
 from handrail.envs.compiled import entry, kernel
-from handrail.envs.dynamics import Dynamics
-from handrail.envs.geometry import TAU
+from handrail.envs.geometry import TAU, Pose, Step, World, collides, is_safe, pose_at
 from handrail.envs.scene import Scene
 
 HEADINGS = 48
-MOST_POSITIONS = 40_000
+USUAL_POSITIONS = 40_000  # more only where the grid would be too coarse to find a door
+MOST_POSITIONS = 160_000
 SIDEWAYS = 6.0  # what a metre across its heading costs a unicycle, which must shuffle
+TOLL = 0.0
+BERTH = 1
 
 
 class CostToGo(NamedTuple):
@@ -29,31 +31,65 @@ class CostToGo(NamedTuple):
     left: float
     bottom: float
     spacing: float
+    reachable: np.ndarray  # for each node, whether it or a neighbour has a safe path to the goal
 
 
 def cost_to_go(scene: Scene, dynamics: str = "holonomic") -> CostToGo:
-    return _cost_to_go(replace(scene, start=None, dynamics=Dynamics()), dynamics == "unicycle")
+    return _cost_to_go(scene.workspace, scene.robot, scene.goal, dynamics == "unicycle")
 
 
 @lru_cache(maxsize=4)
-def _cost_to_go(scene: Scene, wheeled: bool) -> CostToGo:
-    """Dijkstra's algorithm from the goal: first through the safe poses, then on into the rest."""
+def _cost_to_go(
+    workspace: shapely.Polygon, robot: shapely.Polygon, goal: tuple[float, float, float], wheeled: bool
+) -> CostToGo:
+    """Dijkstra's algorithm from the goal through the safe poses, and then a fill of the rest."""
+    scene = Scene(workspace, robot, goal)
     left, bottom, right, top = scene.bounds
-    spacing = max(scene.world().radius / 10, math.sqrt((right - left) * (top - bottom) / MOST_POSITIONS))
+    width = 2 * shapely.maximum_inscribed_circle(robot).length
+    usual, finest = (
+        math.sqrt((right - left) * (top - bottom) / n) for n in (USUAL_POSITIONS, MOST_POSITIONS)
+    )
+    spacing = max(scene.world().radius / 10, min(usual, width / 2), finest)
     shape = (int((right - left) / spacing) + 2, int((top - bottom) / spacing) + 2, HEADINGS)
     pitch = (spacing, spacing, TAU / HEADINGS)
-    poses = np.indices(shape).reshape(3, -1).T * pitch + (left, bottom, 0)
-    safe = scene.is_safe(poses).reshape(shape)
+    safe = _safe_nodes(scene.world(), (left, bottom, spacing), shape)
 
-    offsets = goal_offsets(scene, poses)
-    beside_goal = (np.abs(offsets) <= pitch).all(axis=1).reshape(shape)
-    if (beside_goal & safe).any():
-        beside_goal &= safe
-    values = np.where(beside_goal, np.linalg.norm(offsets, axis=1).reshape(shape), np.inf)
+    values = _beside_goal(scene, safe, (left, bottom, 0.0), pitch)
     moves, lengths = _moves(pitch, wheeled)
-    _spread(values, safe, moves, lengths)
-    _spread(values, np.isinf(values), moves, 2 * lengths)
-    return CostToGo(values.astype(np.float32), left, bottom, spacing)
+    stride = float(np.hypot(*moves[:, :2].T).max() * spacing)
+    world = scene.world(stride if stride > width else 0.0)
+    near = ~safe
+    for _ in range(BERTH):
+        near = _widened(near)
+    tolls = np.where(safe, 1 + np.float32(TOLL) * near, np.float32(np.inf))
+    _spread(values, tolls, moves, lengths, world, (left, bottom, spacing), stride > width)
+    reachable = _widened(np.isfinite(values))
+    _fill(values, *_moves(pitch, False))
+    return CostToGo(values, left, bottom, spacing, reachable)
+
+
+def _beside_goal(scene: Scene, safe: np.ndarray, corner: Step, pitch: Step) -> np.ndarray:
+    """The distance to the goal at the nodes round it, the safe ones if there are any; elsewhere infinity."""
+    nearest = np.round(np.subtract(scene.goal, corner) / pitch).astype(int)
+    nodes = nearest + list(itertools.product((-1, 0, 1), repeat=3))
+    nodes[:, 2] %= HEADINGS
+    nodes = nodes[((nodes >= 0) & (nodes < safe.shape)).all(axis=1)]
+    offsets = goal_offsets(scene, nodes * pitch + corner)
+    beside = (np.abs(offsets) <= pitch).all(axis=1)
+    if (beside & safe[tuple(nodes.T)]).any():
+        beside &= safe[tuple(nodes.T)]
+    values = np.full(safe.shape, np.inf, np.float32)
+    values[tuple(nodes[beside].T)] = np.linalg.norm(offsets[beside], axis=1)
+    return values
+
+
+def _widened(nodes: np.ndarray) -> np.ndarray:
+    """These nodes and their 26 neighbours."""
+    wide = nodes | np.roll(nodes, 1, axis=2) | np.roll(nodes, -1, axis=2)
+    for view in (wide, wide.swapaxes(0, 1)):
+        view[1:] |= view[:-1]
+        view[:-1] |= view[1:]
+    return wide
 
 
 def goal_offsets(scene: Scene, poses: np.ndarray) -> np.ndarray:
@@ -63,7 +99,7 @@ def goal_offsets(scene: Scene, poses: np.ndarray) -> np.ndarray:
     return offsets
 
 
-def _moves(pitch: tuple[float, float, float], wheeled: bool) -> tuple[np.ndarray, np.ndarray]:
+def _moves(pitch: Step, wheeled: bool) -> tuple[np.ndarray, np.ndarray]:
     """Steps to neighbouring nodes (n, 3), and their lengths from each heading (HEADINGS, n)."""
     sideways = range(-2, 3) if wheeled else range(-1, 2)  # a unicycle needs more directions to drive in
     moves = np.array(
@@ -75,25 +111,98 @@ def _moves(pitch: tuple[float, float, float], wheeled: bool) -> tuple[np.ndarray
     return moves, np.sqrt(along**2 + (across * (SIDEWAYS if wheeled else 1)) ** 2 + turn**2)
 
 
+@kernel
+def _pose_of(grid: Step, i: int, j: int, k: int) -> Pose:
+    left, bottom, spacing = grid
+    return pose_at(left + i * spacing, bottom + j * spacing, k * (TAU / HEADINGS))
+
+
+@kernel
+def _turned(k: int, turn: int) -> int:
+    k += turn
+    return k + HEADINGS if k < 0 else k - HEADINGS if k >= HEADINGS else k
+
+
 @entry
-def _spread(values: np.ndarray, passable: np.ndarray, moves: np.ndarray, lengths: np.ndarray) -> None:
-    """Lower the values of passable nodes, outwards from every node that has one."""
-    columns, rows, headings = values.shape
-    flat = values.reshape(-1)
+def _safe_nodes(world: World, grid: Step, shape: tuple[int, int, int]) -> np.ndarray:
+    safe = np.empty(shape, np.bool_)
+    for i, j, k in np.ndindex(shape):
+        safe[i, j, k] = is_safe(world, _pose_of(grid, i, j, k))
+    return safe
+
+
+@entry
+def _spread(
+    values: np.ndarray,
+    tolls: np.ndarray,
+    moves: np.ndarray,
+    lengths: np.ndarray,
+    world: World,
+    grid: Step,
+    may_jump: bool,
+) -> None:
+    """Lower the values, outwards from every node that has one. A move costs its length times a toll.
+
+    Where a move is longer than the robot is wide, it `may_jump` a wall, and is swept for collisions.
+    """
+    columns, rows, _ = values.shape
+    flat, spacing = values.reshape(-1), grid[2]
     frontier = [(flat[node], node) for node in np.flatnonzero(np.isfinite(flat))]
     heapq.heapify(frontier)
     while frontier:
         value, node = heapq.heappop(frontier)
         if value > flat[node]:
             continue
-        i, j, k = node // (rows * headings), node // headings % rows, node % headings
+        i, j, k = node // (rows * HEADINGS), node // HEADINGS % rows, node % HEADINGS
         for move in range(len(moves)):
-            a, b, c = i + moves[move, 0], j + moves[move, 1], k + moves[move, 2]
-            c = c + headings if c < 0 else c - headings if c >= headings else c
-            reached = value + lengths[k, move]
-            if 0 <= a < columns and 0 <= b < rows and passable[a, b, c] and reached < values[a, b, c]:
-                values[a, b, c] = reached
-                heapq.heappush(frontier, (reached, (a * rows + b) * headings + c))
+            a, b, c = i + moves[move, 0], j + moves[move, 1], _turned(k, moves[move, 2])
+            if not (0 <= a < columns and 0 <= b < rows):
+                continue
+            reached = np.float32(value + lengths[k, move] * tolls[a, b, c])
+            if reached < values[a, b, c]:
+                step = (a - i) * spacing, (b - j) * spacing, moves[move, 2] * (TAU / HEADINGS)
+                if not (may_jump and collides(world, _pose_of(grid, i, j, k), step)):
+                    values[a, b, c] = reached
+                    heapq.heappush(frontier, (reached, (a * rows + b) * HEADINGS + c))
+
+
+@entry
+def _fill(values: np.ndarray, moves: np.ndarray, lengths: np.ndarray) -> None:
+    """Give each node without a value one from the nearest that have one, a layer at a time.
+
+    Shortest paths would carry the low values behind a thin wall through to its front, and draw robots in.
+    """
+    columns, rows, _ = values.shape
+    layers = np.where(np.isfinite(values), np.int32(0), np.int32(-1))
+    queue, count = np.empty(values.size, np.int32), 0
+    for node in np.flatnonzero(layers == 0):
+        queue[count], count = node, count + 1
+    for node in queue:  # it grows as it is read, until it holds every node
+        i, j, k = node // (rows * HEADINGS), node // HEADINGS % rows, node % HEADINGS
+        layer, value = layers[i, j, k] + 1, values[i, j, k]
+        for move in range(len(moves)):
+            a, b, c = i + moves[move, 0], j + moves[move, 1], _turned(k, moves[move, 2])
+            if not (0 <= a < columns and 0 <= b < rows):
+                continue
+            if layers[a, b, c] < 0:
+                layers[a, b, c], queue[count], count = layer, (a * rows + b) * HEADINGS + c, count + 1
+            if layers[a, b, c] == layer:
+                values[a, b, c] = min(values[a, b, c], value + 2 * lengths[k, move])
+
+
+@kernel
+def can_reach_goal(cost: CostToGo, x: float, y: float, heading: float) -> bool:
+    """Whether the grid has a safe path from near this pose, whose heading is in [0, 2π)."""
+    i, along_x = _locate((x - cost.left) / cost.spacing, cost.values.shape[0] - 1)
+    j, along_y = _locate((y - cost.bottom) / cost.spacing, cost.values.shape[1] - 1)
+    k, along_heading = _locate(heading * (HEADINGS / TAU), HEADINGS)
+    return cost.reachable[i + (along_x > 0.5), j + (along_y > 0.5), _turned(k, along_heading > 0.5)]
+
+
+@entry
+def reach_goal(cost: CostToGo, poses: np.ndarray) -> np.ndarray:
+    """`can_reach_goal` for poses (n, 3) with any heading."""
+    return np.array([can_reach_goal(cost, pose[0], pose[1], pose[2] % TAU) for pose in poses])
 
 
 @kernel

@@ -11,7 +11,7 @@ from gymnasium import spaces
 from handrail.envs.actions import Actions, action_of, require_no_nan
 from handrail.envs.checks import finite_numbers
 from handrail.envs.compiled import entry, kernel
-from handrail.envs.cost_to_go import CostToGo, cost_at, cost_to_go
+from handrail.envs.cost_to_go import CostToGo, can_reach_goal, cost_at, cost_to_go
 from handrail.envs.dynamics import SPEED_ROUNDING, Dynamics, Motion, row, step_of, velocity_of
 from handrail.envs.geometry import (
     TAU,
@@ -81,7 +81,8 @@ class Simulator:
         self.encoding = encoding_of(self.scene)
         self.world = self.scene.world(moves.travel)
         rules = Rules(moves.drift, self.scene.goal, self.scene.tolerance, penalty)
-        parts = self.world, cost_to_go(self.scene, moves.name), self.encoding, moves.motion, rules
+        self.cost = cost_to_go(self.scene, moves.name)
+        parts = self.world, self.cost, self.encoding, moves.motion, rules
         self._setting = tuple(map(tuple, parts))  # numba unpacks plain tuples twice as fast as named ones
         self.states = np.zeros((count, moves.state_size))
         self._observed = (count, moves.state_size + 1)
@@ -106,7 +107,7 @@ class Simulator:
         if starts is None and self.scene.start:
             starts = np.tile(self.scene.start, (len(which), 1))
         elif starts is None:
-            starts = random_safe_poses(self.world, self.scene.bounds, self.streams, which)
+            starts = random_safe_poses(self.world, self.scene.bounds, self.streams, which, self.cost)
         _begin(self.states, self.episodes, which, starts)
         return self.observations(which)
 
@@ -120,10 +121,11 @@ class Simulator:
         return observations
 
 
-def random_starts(scene: Scene, count: int, seed: int) -> np.ndarray:
-    """Uniformly random safe poses (count, 3)."""
+def random_starts(scene: Scene, count: int, seed: int, reachable: bool = False) -> np.ndarray:
+    """Uniformly random safe poses (count, 3); if `reachable`, only those with a way to the goal."""
     streams = new_streams(np.random.default_rng(seed), count)
-    return random_safe_poses(scene.world(), scene.bounds, streams, np.arange(count))
+    cost = cost_to_go(scene, scene.dynamics.name) if reachable else None
+    return random_safe_poses(scene.world(), scene.bounds, streams, np.arange(count), cost)
 
 
 def as_dynamics(
@@ -144,15 +146,21 @@ def as_dynamics(
 
 @entry
 def random_safe_poses(
-    world: World, bounds: tuple[float, float, float, float], streams: np.ndarray, which: np.ndarray
+    world: World,
+    bounds: tuple[float, float, float, float],
+    streams: np.ndarray,
+    which: np.ndarray,
+    cost: CostToGo | None,
 ) -> np.ndarray:
-    """A uniformly random safe pose from each of the streams `which`, by rejection."""
+    """A uniformly random safe pose from each of the streams `which`. With `cost`, it can reach the goal."""
     left, bottom, right, top = bounds
     poses = np.empty((len(which), 3))
     for k, i in enumerate(which):
         for _ in range(MOST_START_TRIES):
             x, y = uniform(streams, i, left, right), uniform(streams, i, bottom, top)
             heading = uniform(streams, i, 0.0, TAU)
+            if cost is not None and not can_reach_goal(cost, x, y, heading):
+                continue
             if is_safe(world, pose_at(x, y, heading)):
                 poses[k, 0], poses[k, 1], poses[k, 2] = x, y, heading
                 break
