@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from handrail.cli import certificates, experiment, logic, play, training
+from handrail.cli import certificates, experiment, logic, play, scene, training
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(training.demo)
@@ -14,6 +14,7 @@ app.command()(certificates.check)
 app.command()(logic.prove)
 app.command()(logic.monitor)
 app.command()(play.play)
+app.command()(scene.scene)
 app.add_typer(experiment.app, name="experiment")
 
 

@@ -1,6 +1,5 @@
 """A scene: a polygon workspace with holes, a polygon robot and a goal pose."""
 
-import json
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from os import PathLike
@@ -9,15 +8,13 @@ from typing import Any
 
 import numpy as np
 import shapely
-import yaml
 from numpy.typing import ArrayLike
 from shapely import MultiPolygon, Polygon
 
 from handrail.envs.checks import finite_numbers
 from handrail.envs.dynamics import Dynamics
-from handrail.envs.files import atomic
 from handrail.envs.geometry import TAU, World, are_safe
-from handrail.envs.maps.documents import blamed_on
+from handrail.envs.maps.documents import blamed_on, write_document
 from handrail.envs.maps.scene_file import SHIPPED, file_parts, locate_scene, scene_parts
 from handrail.envs.polygons import (
     canonical,
@@ -30,7 +27,7 @@ from handrail.envs.polygons import (
 )
 from handrail.envs.world import build_world
 
-FITTING_TRIES = 50_000
+TRIAL_POSES = 50_000
 
 
 @dataclass(frozen=True)
@@ -77,11 +74,7 @@ class Scene:
 
     def _require_room(self) -> None:
         """Tell a robot that is too large from a goal that is badly placed."""
-        if self.is_safe([self.goal])[0]:
-            return
-        left, bottom, right, top = self.bounds
-        poses = np.random.default_rng(0).uniform((left, bottom, 0), (right, top, TAU), (FITTING_TRIES, 3))
-        if not self.is_safe(poses).any():
+        if not (self.is_safe([self.goal])[0] or self.is_safe(self.trial_poses()).any()):
             raise ValueError(
                 f"the robot fits nowhere that was tried, the goal {self.goal} included: "
                 f"it is {_size(self.robot)}, and the free region there spans {_size(self.workspace)}"
@@ -97,6 +90,11 @@ class Scene:
     def world(self, travel: float = 0.0) -> World:
         """The scene as arrays, for steps that move the robot's origin by at most `travel`."""
         return _world(self.workspace, self.robot, travel)
+
+    def trial_poses(self) -> np.ndarray:
+        """Uniformly random poses (n, 3) within `bounds`, safe or not, and the same at every call."""
+        left, bottom, right, top = self.bounds
+        return np.random.default_rng(0).uniform((left, bottom, 0), (right, top, TAU), (TRIAL_POSES, 3))
 
     def footprint(self, pose: ArrayLike) -> Polygon:
         """The robot at a pose."""
@@ -134,13 +132,7 @@ class Scene:
 
     def save(self, path: str | PathLike[str], overwrite: bool = False) -> None:
         """Write a file that stands alone, with a map as its polygon: JSON if the name says so, or YAML."""
-        path, data = Path(path), self.to_dict()
-        if path.exists() and not overwrite:
-            raise ValueError(f"{path} exists; pass overwrite=True to replace it")
-        as_json = path.suffix.lower() == ".json"
-        text = json.dumps(data) if as_json else yaml.safe_dump(data, default_flow_style=None, sort_keys=False)
-        with atomic(path) as scratch:
-            scratch.write_text(text, encoding="utf-8")
+        write_document(Path(path), self.to_dict(), overwrite)
 
     @classmethod
     def from_dict(cls, data: Any, folder: str | PathLike[str] = ".") -> "Scene":

@@ -1,4 +1,4 @@
-"""Reads YAML and JSON within limits, and checks their fields."""
+"""Reads YAML and JSON within limits, checks their fields, and writes them."""
 
 import difflib
 import json
@@ -12,6 +12,7 @@ import pydantic
 import yaml
 
 from handrail.envs.checks import field_errors
+from handrail.envs.files import atomic
 
 LARGEST_FILE = 20_000_000  # bytes
 MOST_VALUES = 2_000_000  # with every alias written out
@@ -37,7 +38,7 @@ def read_document(path: Path) -> Any:
             content = file.read(LARGEST_FILE + 1)
         if len(content) > LARGEST_FILE:
             raise ValueError(f"the file may hold at most {LARGEST_FILE:,} bytes")
-        if path.suffix.lower() == ".json":
+        if _is_json(path):
             return json.loads(content, object_pairs_hook=_without_repeats)
         return _Builder(content).document()
     except OSError as error:
@@ -52,6 +53,21 @@ def read_document(path: Path) -> Any:
         raise ValueError(f"line {line + 1}: {error.problem} {error.context or ''}".strip() + hint) from None
     except yaml.YAMLError as error:
         raise ValueError(f"it is not UTF-8 text: {str(error).splitlines()[0]}") from None
+
+
+def write_document(path: Path, data: Any, overwrite: bool) -> None:
+    """As JSON if the name says so, and otherwise as YAML."""
+    if path.exists() and not overwrite:
+        raise ValueError(f"{path} exists; pass overwrite=True to replace it")
+    text = (
+        json.dumps(data) if _is_json(path) else yaml.safe_dump(data, default_flow_style=None, sort_keys=False)
+    )
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def _is_json(path: Path) -> bool:
+    return path.suffix.lower() == ".json"
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

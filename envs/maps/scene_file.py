@@ -1,5 +1,6 @@
 """Our scene files, and the choice among the formats that `Scene.load` reads."""
 
+import os
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -28,7 +29,8 @@ class _Workspace(Fields):
             raise ValueError("give either an outline or a ros_map")
         obstacles = [Polygon(ring) for ring in self.obstacles or ()]
         if self.ros_map is not None:
-            return free_space(ros.free_region(folder / self.ros_map, point, self.simplify), obstacles)
+            path = (folder / self.ros_map).resolve()
+            return free_space(ros.free_region(path, point, self.simplify), obstacles)
         if self.simplify is not None:
             raise ValueError("simplify is for a ros_map, not an outline")
         return free_space(Polygon(self.outline), obstacles)
@@ -69,6 +71,21 @@ def file_parts(path: Path) -> dict[str, Any]:
     if dynobench.is_problem(document):
         return dynobench.problem_parts(document)
     return scene_parts(document, path.parent)
+
+
+def starter_for(path: Path, folder: Path) -> dict[str, Any] | None:
+    """For a ROS map, a scene file to keep in `folder`: a small robot, and a goal where there is most room."""
+    with blamed_on(path):
+        if not ros.is_map(read_document(path)):
+            return None
+    spoke = shapely.maximum_inscribed_circle(ros.free_region(path))
+    (x, y), half = spoke.coords[0], float(f"{min(0.15, spoke.length / 2):.2g}")
+    return {
+        "workspace": {"ros_map": os.path.relpath(path.resolve(), folder.resolve())},
+        "robot": [[half, -half], [half, half], [-half, half], [-half, -half]],
+        "goal": [round(x, 3), round(y, 3), 0.0],
+        "dynamics": "holonomic",
+    }
 
 
 def scene_parts(document: Any, folder: Path) -> dict[str, Any]:

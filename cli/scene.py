@@ -1,0 +1,76 @@
+"""`handrail scene`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def scene(
+    file: Annotated[
+        Path, typer.Argument(help="A scene file, a Dynobench problem, a ROS map or a shipped scene's name.")
+    ],
+    out: Annotated[Path | None, typer.Option(help="The picture. By default NAME-scene.png, here.")] = None,
+    save: Annotated[
+        Path | None, typer.Option(help="Write a scene file: one to edit for a ROS map, else the polygons.")
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace files that exist.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one line of JSON.")] = False,
+) -> None:
+    """Check a scene and draw it. The shipped ones are h, two-obstacles, narrow-passage and cluttered-room.
+
+    Example: handrail scene depot.yaml --save lab.yaml
+    """
+    from handrail.envs.files import atomic
+    from handrail.envs.maps.scene_file import locate_scene, starter_for
+    from handrail.envs.plotting import draw_scene
+    from handrail.envs.scene import Scene
+    from handrail.envs.survey import survey
+
+    path = locate_scene(file)
+    for target in filter(None, (out, save)):
+        if target.resolve() == path.resolve():
+            raise ValueError(f"{target} is the file being read; choose another name")
+        if target.exists() and not overwrite:
+            raise ValueError(f"{target} exists; pass --overwrite to replace it")
+    folder = save.parent if save else Path()
+    starter = starter_for(path, folder)
+    place = Scene.from_dict(starter, folder) if starter else Scene.load(path)
+    facts = survey(place)
+
+    picture = out or Path(f"{path.stem}-scene.png")
+    drawn = overwrite or not picture.exists()
+    if drawn:
+        with atomic(picture) as scratch:
+            draw_scene(place, path.name).savefig(
+                scratch, format=picture.suffix[1:] or "png", bbox_inches="tight"
+            )
+    if save:
+        from handrail.envs.maps.documents import write_document
+
+        write_document(save, starter or place.to_dict(), overwrite)
+    if as_json:
+        print(json.dumps({**facts._asdict(), "picture": str(picture) if drawn else None}))
+        return
+    _describe(path.name, place, facts)
+    if starter:
+        advice = f"edit them in {save}" if save else "--save FILE writes a scene file to edit"
+        print(f"a ROS map has no robot and no goal, so these are examples: {advice}")
+    print(f"drew {picture}" if drawn else f"{picture} exists and was kept; pass --overwrite to draw it again")
+    if save:
+        print(f"saved {save}")
+
+
+def _describe(name: str, place: Any, facts: Any) -> None:
+    print(f"{name}: {facts.area:.4g} m² free, {facts.obstacles:,} islands, {facts.walls:,} walls")
+    print(f"robot: {place.dynamics.name}, radius {facts.radius:.3g} m, steps of {place.dynamics.max_step}")
+    print(f"goal: {place.goal}; start: {place.start or 'random'}")
+    if facts.reachable is None:
+        print("warning: the robot fits almost nowhere, so episodes need a start")
+    else:
+        print(
+            f"the robot fits at {facts.safe:.1%} of poses, and {facts.reachable:.1%} of those reach the goal"
+        )
+    if facts.start_reachable is False:
+        print(f"warning: a grid of {facts.spacing:.2g} m found no way from the start to the goal")
