@@ -20,7 +20,10 @@ def cache_folder() -> Path:
 
 
 def kernel(function: Function) -> Function:
-    """Compile a building block that allocates nothing, and so needs no reference counts."""
+    """Compile a building block that allocates nothing, and so needs no reference counts.
+
+    Only code that is compiled without them too (`_nrt=False`) may get an array back from it.
+    """
     options: Any = {"_nrt": False, "error_model": "numpy", "forceinline": True}
     return cast(Function, numba.njit(function, **options))
 

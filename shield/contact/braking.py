@@ -56,12 +56,12 @@ def _interval(
     for factor in (1 - motion.disturbance, 1 + motion.disturbance):
         change = factor * motion.acceleration[k] * push
         moved, after = speed + change / 2, speed + change
-        low = min(low, moved - _stop(motion, discrete, k, max(-after, 0.0)))
-        high = max(high, moved + _stop(motion, discrete, k, max(after, 0.0)))
-    low, high = (
-        low * (1 + PADDING) - 2 * world.touch * (low < 0),
-        high * (1 + PADDING) + 2 * world.touch * (high > 0),
-    )
+        down, up = max(-after, 0.0), max(after, 0.0)
+        least, most = moved - _stop(motion, discrete, k, down), moved + _stop(motion, discrete, k, up)
+        if least < 0 or down > 0:
+            low = min(low, least * (1 + PADDING) - 2 * world.touch)
+        if most > 0 or up > 0:
+            high = max(high, most * (1 + PADDING) + 2 * world.touch)
     if discrete and low < high:
         # With only full braking the robot may never come to rest, and needs room to hover in.
         strongest = motion.acceleration[k] * (1 + motion.disturbance)
@@ -142,8 +142,10 @@ def brake(world: World, motion: Motion, discrete: bool, pose: Pose, velocity: St
 @kernel
 def _brake(world: World, motion: Motion, discrete: bool, k: int, speed: float, room: Interval) -> float:
     share = speed / (motion.acceleration[k] * (1 + motion.disturbance))
-    if not discrete or speed == 0:
-        return clipped(0.0 - share)
+    if abs(share) < 1e-30:  # at rest, as far as a float32 action can tell
+        return 0.0
+    if not discrete:
+        return clipped(-share * (1 - 2.0**-23))  # so that rounding never reverses it
     ahead = room[1] if speed > 0 else -room[0]
     can_coast = abs(speed) + _stop(motion, discrete, k, abs(speed)) + world.touch / 2 <= ahead
     return 0.0 if can_coast and abs(share) < 1 - SPEED_ROUNDING else -math.copysign(1.0, speed)

@@ -149,7 +149,7 @@ def _next_try(
 
 def compile_filters(
     controller: Monitor, braking: Monitor | None
-) -> tuple[Callable[..., None], Callable[..., np.ndarray]]:
+) -> tuple[Callable[..., None], Callable[..., None]]:
     @entry(nogil=True, _nrt=False)
     def correct(
         plain: tuple,
@@ -176,16 +176,14 @@ def compile_filters(
             for k in range(states.shape[1]):
                 before[i, k] = states[i, k]
 
-    @entry(nogil=True)
-    def masks(plain: tuple, states: np.ndarray, episodes: np.ndarray) -> np.ndarray:
+    @entry(nogil=True, _nrt=False)
+    def masks(plain: tuple, states: np.ndarray, episodes: np.ndarray, allowed: np.ndarray) -> None:
         setting = _unpacked(plain)
-        allowed = np.empty((len(states), len(setting.points)), np.bool_)
         for i in range(len(states)):
             robot = _robot(braking, setting, states, episodes, i)
             for k in range(len(setting.points)):
                 allowed[i, k] = _permits(
                     controller, braking, setting, robot, action_of(setting.points, k), False
                 )
-        return allowed
 
     return correct, masks

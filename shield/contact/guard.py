@@ -1,5 +1,6 @@
 """Binds the contact model to a workspace env."""
 
+import warnings
 from collections.abc import Callable
 from functools import cache
 from importlib.resources import files
@@ -16,7 +17,7 @@ from handrail.shield.contact.braking import box_reach
 from handrail.shield.contact.conformance import compile_conformance, compile_margins
 from handrail.shield.contact.filtering import Setting, compile_filters
 from handrail.shield.contact.projection import SCRATCH_SHAPE
-from handrail.shield.guard import ALLOWED, CORRECTIONS, Guard
+from handrail.shield.guard import ALLOWED, CORRECTIONS, NO_SAFE_ACTION, Guard, ShieldWarning
 from handrail.shield.logic import Model, Node, all_of, compile_monitor, load_models, monitor_formula, prove
 
 MODELS = Path(str(files("handrail.shield"))) / "models"
@@ -25,7 +26,7 @@ _CHOSEN = ("r", "W", "M")
 
 class Filters(NamedTuple):
     correct: Callable[..., None]
-    masks: Callable[..., np.ndarray]
+    masks: Callable[..., None]
     conform: Callable[..., None]
 
 
@@ -69,6 +70,20 @@ class ContactGuard(Guard):
         streams = Setting(*self._setting).streams
         streams[:] = new_streams(generator, len(streams))
 
+    def begin(self, observations: Any, which: np.ndarray) -> dict[str, np.ndarray]:
+        states = self._simulator.states
+        if self.braking_model and states[which, 3:].any():
+            setting, verdicts = Setting(*self._setting), self._verdicts.copy()
+            trial = setting._replace(streams=setting.streams.copy(), boxes=setting.boxes.copy())[:]
+            coast = np.zeros_like(self._executed)
+            self._filters.correct(trial, states, self._simulator.episodes, coast, states.copy(), verdicts)
+            if (verdicts[which] == NO_SAFE_ACTION).any():
+                cause = (
+                    "an episode starts where the robot cannot brake in time, so its safety is not guaranteed"
+                )
+                warnings.warn(cause, ShieldWarning, stacklevel=3)
+        return {}
+
     def filter(self, actions: Any, unchecked: np.ndarray | None = None) -> tuple[Any, np.ndarray]:
         simulator, verdicts = self._simulator, self._verdicts
         rows = simulator.actions.rows(actions, self._batch)
@@ -97,7 +112,10 @@ class ContactGuard(Guard):
     def masks(self) -> np.ndarray:
         if not self._simulator.discrete:
             raise ValueError("action masks need discrete actions: make the env with discrete=True")
-        return self._filters.masks(self._setting, self._simulator.states, self._simulator.episodes)
+        simulator = self._simulator
+        allowed = np.empty((len(simulator.states), len(simulator.actions.points)), bool)
+        self._filters.masks(self._setting, simulator.states, simulator.episodes, allowed)
+        return allowed
 
 
 def _proved(model: Model) -> Model:

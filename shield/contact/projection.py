@@ -24,7 +24,7 @@ from handrail.shield.contact.monitoring import Move, model_terms, move_of, separ
 MOST_CONTACTS = 64
 SCRATCH_SHAPE = (MOST_CONTACTS, 7)  # a contact's six fields, then its multiplier
 MOST_SWEEPS = 40
-ROOM = 5e-4  # the gap to aim for, as a share of a step, so that the search can stop early
+ROOM = 2e-4  # the gap to aim for, as a share of a step, so that the search can stop early
 LOOSENESS = 10  # an active contact may end this many times `ROOM` too far away
 AT_REST = (0.0, 0.0, 0.0)
 

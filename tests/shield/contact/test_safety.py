@@ -1,0 +1,139 @@
+import gymnasium as gym
+import numpy as np
+import oracle
+import pytest
+from driving import drive
+from hypothesis import given
+from hypothesis import strategies as st
+
+from handrail.shield import Shield, VectorShield, load_models, prove
+from handrail.shield.contact import guard
+
+H = "handrail/HWorkspace-v0"
+each_dynamics = pytest.mark.parametrize("dynamics", ["holonomic", "unicycle", "inertial"])
+
+
+def assert_safe(seen):
+    assert (seen.collisions, seen.reported, seen.stranded, seen.off_model) == (0, 0, 0, 0)
+    assert seen.interventions > seen.steps / 10
+    assert seen.travelled > seen.steps / 1000
+
+
+@each_dynamics
+def test_no_collision_in_a_million_wall_seeking_steps(dynamics):
+    seen = drive(3400, 300, dynamics=dynamics)
+    assert seen.steps > 1_000_000
+    assert_safe(seen)
+
+
+@each_dynamics
+@pytest.mark.parametrize("scene", ["H", "room"])
+@pytest.mark.parametrize("discrete", [False, True])
+@pytest.mark.parametrize("disturbance", [0, 0.3])
+def test_no_collision_at_any_time_in_a_step(dynamics, scene, discrete, disturbance):
+    assert_safe(
+        drive(100, 150, scene, samples=6, dynamics=dynamics, discrete=discrete, disturbance=disturbance)
+    )
+
+
+@each_dynamics
+@pytest.mark.parametrize("discrete", [False, True])
+@pytest.mark.parametrize("correction", ["project", "replace", "sample"])
+@pytest.mark.parametrize("vector", [False, True])
+def test_every_combination_is_safe(dynamics, discrete, correction, vector):
+    options, rng = {"dynamics": dynamics, "discrete": discrete, "disturbance": 0.1}, np.random.default_rng(0)
+    shield, env = (
+        (VectorShield, gym.make_vec(H, 4, **options)) if vector else (Shield, gym.make(H, **options))
+    )
+    env, interventions = shield(env, correction=correction), 0
+    env.reset(seed=0)
+    env.action_space.seed(0)
+    action = env.action_space.sample()
+    for _ in range(200):
+        action = env.action_space.sample() if rng.random() < 0.1 else action
+        before = np.atleast_2d(env.unwrapped.state)
+        *_, info = env.step(action)
+        assert oracle.stays_inside(before[:, :3], np.atleast_2d(env.unwrapped.state)[:, :3], 2)[
+            info.get("_cost", ...)
+        ].all()
+        assert env.action_space.contains(info["executed_action"])
+        assert not np.any(info["cost"])
+        interventions += np.sum(info["intervened"])
+    assert interventions > 10
+
+
+@given(st.integers(0, 199), st.tuples(*[st.floats(-2, 2)] * 3))
+def test_a_shielded_step_from_contact_stays_inside(index, action):
+    start = CONTACTS[index]
+    SINGLE.reset(options={"state": start})
+    SINGLE.step(np.array(action))
+    assert oracle.stays_inside(start, SINGLE.unwrapped.state, 20).all()
+
+
+CONTACTS, SINGLE = oracle.contact_poses(np.random.default_rng(2), 200), Shield(gym.make(H))
+
+
+def weakened(tmp_path, name, old, new):
+    """A folder with the packaged models, one of them changed."""
+    for model in guard.MODELS.glob("*.kyx"):
+        text = model.read_text()
+        assert model.name != name or old in text
+        (tmp_path / model.name).write_text(text.replace(old, new) if model.name == name else text)
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("contact.kyx", " - M*T^2/2", ""),
+        ("contact.kyx", "(r - W)", "r"),
+        ("contact.kyx", "/2 >= 0", "/2 >= -0.001"),
+        ("inertial.kyx", "& held(x + v + a*(1 + d)/2, v + a*(1 + d), lo, hi)", ""),
+    ],
+)
+def test_a_weakened_guard_is_not_proved_and_the_shield_refuses(tmp_path, monkeypatch, name, old, new):
+    monkeypatch.setattr(guard, "MODELS", weakened(tmp_path, name, old, new))
+    assert prove(load_models(tmp_path / name)[0]).status != "proved"
+    with pytest.raises(ValueError, match="not proved"):
+        Shield(gym.make(H, dynamics="inertial"))
+
+
+def test_the_oracle_sees_collisions_when_a_weakened_guard_is_forced_through(tmp_path, monkeypatch):
+    monkeypatch.setattr(guard, "MODELS", weakened(tmp_path, "contact.kyx", " - M*T^2/2", ""))
+    monkeypatch.setattr(guard, "_proved", lambda model: model)
+    seen = drive(500, 100, samples=6)
+    assert seen.reported >= seen.collisions > 0
+
+
+def test_a_true_theorem_about_other_physics_is_refused(tmp_path):
+    path = weakened(tmp_path, "contact.kyx", " - M*T^2/2", "") / "contact.kyx"
+    path.write_text(path.read_text().replace(" + m*t", ""))
+    assert prove(load_models(path)[0]).status == "proved"
+    with pytest.raises(ValueError, match="allows steps"):
+        Shield(gym.make(H), model=path)
+
+
+def test_an_inertial_robot_can_always_brake():
+    verdicts = [prove(model, timeout=60).status for model in load_models(guard.MODELS / "inertial.kyx")]
+    assert verdicts == ["proved"] * 4
+
+
+def test_an_inertial_start_that_cannot_be_saved_is_reported():
+    env = Shield(gym.make(H, dynamics="inertial"))
+    with pytest.warns(UserWarning, match="cannot brake"):
+        env.reset(options={"state": (0.65, 1, 0, -0.1, 0, 0)})
+    assert env.step(np.zeros(3))[4]["reason"] == "no_safe_action"
+
+
+@each_dynamics
+def test_masks_are_exactly_the_actions_left_alone(dynamics):
+    envs = VectorShield(gym.make_vec(H, 300, dynamics=dynamics, discrete=True))
+    envs.reset(seed=0)
+    envs.action_space.seed(0)
+    for _ in range(60):
+        masks, actions = envs.action_masks(), envs.action_space.sample()
+        info = envs.step(actions)[4]
+        acting = info["_intervened"]
+        assert masks.any(axis=1)[acting].all()
+        assert (masks[np.arange(300), actions] != info["intervened"])[acting].all()
+    assert not masks.all()
