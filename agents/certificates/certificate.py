@@ -15,8 +15,8 @@ import pydantic
 from handrail.agents.certificates.steps import MOST_STEPS
 from handrail.agents.certificates.tree import MOST_NODES, OPEN
 from handrail.agents.policy import Policy
-from handrail.envs.files import atomic
 from handrail.envs.checks import field_errors
+from handrail.envs.files import atomic
 
 FILE_NAME = "certificate.json"
 LARGEST_FILE = 32_000_000  # bytes

@@ -26,7 +26,8 @@ def depth_bounds(
 ) -> np.ndarray:
     """For each box of states, a bound in metres on the penetration within `steps` steps of its safe states.
 
-    The robot goes on through walls. A bound is not tightened once it is at most the box's `enough`.
+    The robot goes on through walls. A bound is not tightened once it is at most the box's `enough`, so a
+    bound that was returned is met again when it is given as `enough`.
     """
     world, obstacles, margin = policy.scene.world(), obstacles_of(policy.scene), rounding_margin(policy)
     states, travel, depths = cell_forms(low, high, margin), np.zeros(len(low)), np.zeros(len(low))
@@ -40,7 +41,7 @@ def depth_bounds(
         swept[wanted] = _swept_depths(
             world, obstacles, states[wanted], moves[wanted], np.maximum(enough, depths)[wanted]
         )
-        depths = np.maximum(depths, np.minimum(travel, swept + margin))
+        depths = np.maximum(depths, np.minimum(travel, swept))
         states = states + moves
     return np.minimum(depths, trivial_depth(policy, steps))
 

@@ -13,9 +13,15 @@ from handrail.agents.certificates.forms import cos_and_sin, form_at, scaled, shi
 from handrail.agents.networks import Clip, Network
 from handrail.agents.policy import Policy
 from handrail.envs.compiled import entry
+from handrail.envs.dynamics import Dynamics
 from handrail.envs.observation import Encoding
 
 MOST_STEPS = 1000
+
+
+def require_supported(dynamics: Dynamics) -> None:
+    if dynamics.name != "holonomic":
+        raise ValueError(f"certificates are for holonomic dynamics, not {dynamics.name}")
 
 
 def rounding_margin(policy: Policy) -> float:
@@ -29,7 +35,7 @@ def rounding_margin(policy: Policy) -> float:
 def farthest_move(policy: Policy) -> float:
     """The farthest that any action moves a point of the robot in a step, in metres."""
     moves = policy.dynamics
-    turn = moves.max_step[2] * (1 + moves.disturbance) + abs(moves.drift[2])
+    turn = moves.limits[2] * (1 + moves.disturbance) + abs(moves.drift[2])
     return moves.travel + policy.scene.world().radius * turn
 
 
@@ -48,6 +54,7 @@ def step_forms(policy: Policy, states: np.ndarray, margin: float) -> np.ndarray:
     It holds for every float32 run of the network and every disturbance, both for the line that the env
     sweeps and for the rounded state that it ends in. It is not finite if the network may give NaN.
     """
+    require_supported(policy.dynamics)
     seen = _observation_forms(policy.encoding, states, margin)
     action = _with_clipping(policy.network).affine_bounds(seen[..., 0], seen[..., 1:-1], seen[..., -1])
     steps = np.dstack([action.centre, action.slopes, action.remainder])

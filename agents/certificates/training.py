@@ -2,8 +2,6 @@
 
 import itertools
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +15,7 @@ from handrail.agents.certificates.prover import certify
 from handrail.agents.certificates.replay import NO_COLLISION, penetrations
 from handrail.agents.certificates.samples import in_open_cells, on_corners, on_walls, scattered, visited
 from handrail.agents.certificates.soap import Soap
+from handrail.agents.certificates.steps import require_supported
 from handrail.agents.certificates.workers import thread_count
 from handrail.agents.evaluation import evaluate
 from handrail.agents.networks import Network
@@ -63,13 +62,13 @@ def train_certified(
     scene: Scene, dynamics: Dynamics, settings: CertifiedSettings, seed: int, progress: Progress = no_progress
 ) -> tuple[Policy, Certificate]:
     """A policy and its certificate, which is `bounded` if the proof has not closed after every repair."""
-    with _one_torch_thread():
-        learner = _Learner(scene, dynamics, settings, seed)
-        for done in np.split(np.linspace(0, 1, settings.rounds * settings.steps_per_round), settings.rounds):
-            rates = np.minimum(np.minimum(0.01 + 50 * done, 1), 0.02 + 1.4 * (1 - done))
-            learner.train(rates, hinge=min(0.05 + 2 * done[-1], 1))
-            progress(0.85 * done[-1])
-        proved = _repair(learner, lambda done: progress(0.85 + 0.15 * done))
+    require_supported(dynamics)
+    learner = _Learner(scene, dynamics, settings, seed)
+    for done in np.split(np.linspace(0, 1, settings.rounds * settings.steps_per_round), settings.rounds):
+        rates = np.minimum(np.minimum(0.01 + 50 * done, 1), 0.02 + 1.4 * (1 - done))
+        learner.train(rates, hinge=min(0.05 + 2 * done[-1], 1))
+        progress(0.85 * done[-1])
+    proved = _repair(learner, lambda done: progress(0.85 + 0.15 * done))
     result = proved or (learner.policy(), certify(learner.policy(), settings.seconds))
     progress(1.0)
     return result
@@ -122,7 +121,7 @@ class _Learner:
         self.module = _new_network(settings.hidden, seed)
         self.optimisers = [Soap(layer) for layer in self.module if isinstance(layer, nn.Linear)]
         margin = settings.margin * min(dynamics.max_step[:2])
-        moves = dynamics.max_step, dynamics.disturbance, dynamics.drift
+        moves = dynamics.limits, dynamics.disturbance, dynamics.drift
         world = scene.world(dynamics.travel + margin)
         self.objective = Objective(world, cost_to_go(scene), *moves, margin, float(settings.effort))
         self.hard = np.empty((0, 3))
@@ -176,14 +175,3 @@ def _new_network(hidden: tuple[int, ...], seed: int) -> nn.Sequential:
     layers[0].weight.data *= 3
     layers[0].bias.data *= 1.5
     return nn.Sequential(*(module for layer in layers for module in (layer, nn.Tanh())))
-
-
-@contextmanager
-def _one_torch_thread() -> Iterator[None]:
-    """More threads are no faster on a network this small, and would make a seed's result depend on them."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)

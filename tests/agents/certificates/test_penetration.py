@@ -31,6 +31,7 @@ def test_bounds_hold_the_true_depth_and_converge_to_it(random_network, scene, st
         for enough in (1.0, 0.05, 0.0):
             bounds = depth_bounds(policy, centres - half, centres + half, steps, np.full(len(starts), enough))
             assert np.all(bounds >= truth)
+            assert np.all(depth_bounds(policy, centres - half, centres + half, steps, bounds) <= bounds)
     assert np.quantile(bounds - truth, 0.9) < 0.005
 
 
