@@ -7,7 +7,7 @@ from shapely import Polygon
 from handrail.envs.geometry import World
 from handrail.envs.polygons import convex_pieces, edges_of
 
-MOST_INDEX_CELLS = 250_000
+MOST_INDEX_CELLS, MOST_CELLS_A_WALL = 250_000, 400
 
 
 def build_world(workspace: Polygon, robot: Polygon, travel: float) -> World:
@@ -21,7 +21,8 @@ def build_world(workspace: Polygon, robot: Polygon, travel: float) -> World:
 
     left, bottom, right, top = workspace.bounds
     left, bottom, right, top = left - radius, bottom - radius, right + radius, top + radius
-    size = max(radius / 6, travel / 6, float(np.sqrt((right - left) * (top - bottom) / MOST_INDEX_CELLS)))
+    cells = min(MOST_INDEX_CELLS, MOST_CELLS_A_WALL * len(walls))
+    size = max(radius / 6, travel / 6, float(np.sqrt((right - left) * (top - bottom) / cells)))
     columns, rows = int((right - left) / size) + 1, int((top - bottom) / size) + 1
     centres = (np.indices((columns, rows)).reshape(2, -1).T + 0.5) * size + (left, bottom)
     near = _near(ends, centres, radius + travel + 0.71 * size + touch)
