@@ -5,11 +5,10 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from handrail.shield.logic.definitions import FORMULA, PROGRAM, TERM, Definition, Scope
+from handrail.shield.logic.definitions import BUILT_IN, FORMULA, PROGRAM, TERM, Definition, Scope
 from handrail.shield.logic.limits import MAX_FILE_BYTES, Unsupported
 from handrail.shield.logic.model import Model
 from handrail.shield.logic.parser import Parser
-from handrail.shield.logic.syntax import PIECEWISE
 from handrail.shield.logic.tokens import Token, Tokens
 
 _HEADERS = ("ArchiveEntry", "Theorem", "Lemma", "Exercise")
@@ -120,7 +119,7 @@ def _read_definitions(tokens: Tokens, definitions: dict[str, Definition]) -> Non
             if name in definitions:
                 raise tokens.error(f"`{name}` is defined twice", definition.offset)
             built_in = definition.sort == TERM and definition.body is None and not definition.is_constant
-            if not (name in PIECEWISE and built_in):
+            if not (name in BUILT_IN and built_in):
                 definitions[name] = definition
         tokens.expect(";", ".")
     _read_end(tokens)
@@ -130,8 +129,7 @@ def _read_import(tokens: Tokens) -> list[tuple[str, Definition]]:
     for word in ("kyx", ".", "math", "."):
         tokens.expect(word)
     if tokens.accept("*"):
-        offset = tokens.peek().offset
-        names = [Token("name", name, offset) for name in ("sin", "cos", "tan", "exp", "sqrt", "pi")]
+        names = [Token("name", "pi", tokens.peek().offset)]
     elif tokens.accept("{"):
         names = _read_names(tokens)
         tokens.expect("}")
@@ -165,5 +163,5 @@ def _read_parameters(tokens: Tokens) -> tuple[str, ...]:
             tokens.expect("Real", "R")
             if tokens.at(*names):
                 raise tokens.error(f"two parameters are called `{tokens.peek().text}`", tokens.peek().offset)
-            names.append(tokens.next().text if tokens.peek().kind == "name" else f".{len(names)}")
+            names.append(tokens.next().text if tokens.peek().kind == "name" else f"._{len(names)}")
     return tuple(names)

@@ -4,11 +4,12 @@ A comparison with an undefined side, as after a division by zero, is neither tru
 A proof must show its goal `certainly` true from what is `possibly` true, so it never gains from one.
 """
 
+import contextlib
 import functools
 from collections.abc import Mapping
 from fractions import Fraction
 
-from handrail.shield.logic.limits import Unsupported
+from handrail.shield.logic.limits import MAX_COEFFICIENT_BITS, Unsupported
 from handrail.shield.logic.polynomial import difference, exponent, polynomial
 from handrail.shield.logic.syntax import (
     COMPARISONS,
@@ -57,6 +58,7 @@ def certainly(formula: Node) -> Node:
     return map_comparisons(negation_normal(formula), strictly)
 
 
+@functools.lru_cache(maxsize=8192)
 def possibly(formula: Node) -> Node:
     """Where it is true or undefined."""
     return negate(certainly(negate(formula)))
@@ -90,6 +92,10 @@ def _polynomial_form(comparison: Node) -> Node:
 def approximate(term: Node, values: Mapping[str, Fraction]) -> Fraction:
     """The value of a term: exact, unless it takes a root."""
     parts = [approximate(part, values) for part in term.parts]
+    if any(
+        part.numerator.bit_length() + part.denominator.bit_length() > MAX_COEFFICIENT_BITS for part in parts
+    ):
+        raise Unsupported(f"a value has more than {MAX_COEFFICIENT_BITS:,} bits")
     match term.op, parts:
         case "number", _:
             return term.value
@@ -104,7 +110,8 @@ def approximate(term: Node, values: Mapping[str, Fraction]) -> Fraction:
         case "/", [left, right] if right:
             return left / right
         case "^", [base, power] if (base or power >= 0) and (base >= 0 or power.denominator == 1):
-            return Fraction(base ** exponent(term))
+            with contextlib.suppress(OverflowError):
+                return Fraction(base ** exponent(term))
         case "call", [inner] if term.name == "abs":
             return abs(inner)
         case "call", [left, right] if term.name in PIECEWISE:

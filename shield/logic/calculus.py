@@ -13,7 +13,16 @@ from handrail.shield.logic.execution import Flow, State, advance, flow
 from handrail.shield.logic.invariance import Valid, is_invariant
 from handrail.shield.logic.limits import Unsupported
 from handrail.shield.logic.solver import Answer, Solver
-from handrail.shield.logic.syntax import TRUE, Node, conjuncts, negate, negation_normal, substitute, written
+from handrail.shield.logic.syntax import (
+    TRUE,
+    Node,
+    conjuncts,
+    negate,
+    negation_normal,
+    substitute,
+    variable,
+    written,
+)
 
 
 @dataclass(frozen=True)
@@ -40,6 +49,9 @@ class Advisor(Protocol):
 
     def invariants(self, calculus: "Calculus", loop: Node, state: State, goal: Node) -> Iterable[Node]:
         """Candidates for the loop's invariant; at least one."""
+
+    def instances(self, fact: Node, state: State) -> Iterable[list[str]]:
+        """Symbols worth putting for the variables of a fact that starts with `forall`s."""
 
     def cuts(self, calculus: "Calculus", run: Flow, goal: Node) -> Iterable["Cuts"]:
         """Batches of candidates for the ODE's invariants; at least one. The goal is tried after each."""
@@ -111,11 +123,11 @@ class Calculus:
                 self.invariants[loop] = invariant
                 return None
             gaps.append(gap)
-        return gaps[0]
+        return gaps[-1]
 
     def _ode(self, ode: Node, state: State, goal: Node, role: str) -> Gap | None:
         """The solution where there is one, then differential cuts, then weakening."""
-        run = flow(ode, _with_known_numbers(state, ode), self.valid())
+        run = flow(ode, _with_known_parameters(self._with_instances(state), ode), self.valid())
         now, gaps = run.now, list[Gap]()
         for cuts in self.advisor.cuts(self, run, goal):
             proved = self.proved_cuts(replace(run, now=now), (), cuts)
@@ -126,6 +138,12 @@ class Calculus:
                     return None
                 gaps.append(gap)
         return gaps[-1]
+
+    def _with_instances(self, state: State) -> State:
+        for fact in state.facts:
+            for symbols in self.advisor.instances(fact, state):
+                state = state.assume(instance(fact, symbols))
+        return state
 
     def proved_cuts(self, run: Flow, context: tuple[Node, ...], cuts: Cuts) -> list[Node]:
         """Those candidates that hold along the flow, given `context`. Each may rest on the ones before it."""
@@ -165,12 +183,23 @@ def assume(state: State, *formulas: Node) -> State:
     return state
 
 
-def _with_known_numbers(state: State, ode: Node) -> State:
+def instance(fact: Node, symbols: Iterable[str]) -> Node:
+    for symbol in symbols:
+        if fact.op == "forall":
+            fact = substitute(fact.parts[0], {fact.name: variable(symbol)})
+    return fact
+
+
+def _with_known_parameters(state: State, ode: Node) -> State:
     """Write in the values of the ODE's parameters where the facts fix them, as `k = 2` does."""
     equations = [it.parts for it in state.facts if it.op == "=" and defined(it) == TRUE]
-    numbers = {left.name: right for left, right in equations if left.op == "variable" and not right.free}
+    known = {
+        left.name: right
+        for left, right in equations
+        if left.op == "variable" and (not right.free or right.op == "variable")
+    }
     parameters = ode.free.difference(written(ode))
-    return state.assign({name: substitute(state[name], numbers) for name in parameters})
+    return state.assign({name: substitute(state[name], known) for name in parameters})
 
 
 def during(loop: Node, state: State, invariant: Node) -> State:

@@ -12,9 +12,8 @@ from handrail.shield.logic.limits import Unsupported
 from handrail.shield.logic.polynomial import (
     Monomial,
     Polynomial,
+    divides,
     excess,
-    invert,
-    multiply,
     polynomial,
     unknown,
 )
@@ -77,7 +76,8 @@ def initial(run: Flow) -> list[Node]:
     """What was known at the start, said of the present values."""
     moved = {run.start[it.name].name: run.now[it.name] for it in run.ode.parts[0].parts}
     moved.pop("", None)
-    return [substitute(fact, moved) for fact in run.start.facts if not fact.free.isdisjoint(moved)]
+    facts = [it for it in run.start.facts if it.ops.isdisjoint(QUANTIFIERS)]
+    return [substitute(fact, moved) for fact in facts if not fact.free.isdisjoint(moved)]
 
 
 def with_conjuncts(formulas: Iterable[Node]) -> list[Node]:
@@ -135,6 +135,15 @@ def bounded(run: Flow) -> Iterator[Node]:
                 yield all_of(compare(drift, "<=", size), compare(-drift, "<=", size))
 
 
+def components(run: Flow) -> Iterator[Node]:
+    """From `u^2 + w^2 <= V^2`, that each component lies within V, which is far easier on z3."""
+    for fact in run.start.facts:
+        if fact.op == "<=" and fact.parts[0].op == "+" and fact.parts[1].op == "^":
+            radius = fact.parts[1].parts[0]
+            for component in (it.parts[0] for it in fact.parts[0].parts if it.op == "^"):
+                yield all_of(compare(-radius, "<=", component), compare(component, "<=", radius))
+
+
 def conserved(run: Flow) -> Iterator[Node]:
     """Polynomial first integrals, by linear algebra on a template of rising degree."""
     moving = _unsolved(run)
@@ -145,7 +154,7 @@ def conserved(run: Flow) -> Iterator[Node]:
     for degree in range(1, _MAX_INTEGRAL_DEGREE + 1):
         for choice in itertools.combinations_with_replacement(factors, degree):
             monomial = tuple((factor, choice.count(factor)) for factor in dict.fromkeys(choice))
-            if set(choice).isdisjoint(run.rates) or any(_divides(it, monomial) for it in redundant):
+            if set(choice).isdisjoint(run.rates) or any(divides(it, monomial) for it in redundant):
                 continue
             if len(rows) > _MAX_TEMPLATE:
                 return
@@ -159,7 +168,3 @@ def conserved(run: Flow) -> Iterator[Node]:
             else:
                 redundant.append(monomial)
                 yield compare(term.node(), "=", run.initially(term.node()))
-
-
-def _divides(divisor: Monomial, monomial: Monomial) -> bool:
-    return all(power > 0 for _, power in multiply(monomial, invert(divisor)))

@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from handrail.shield.logic.limits import MAX_NESTING, MAX_NODES, Unsupported
 from handrail.shield.logic.syntax import (
     COMPARISONS,
+    ONE,
     PIECEWISE,
     QUANTIFIERS,
     WRITES,
     Node,
     find,
+    number,
     unused_name,
     variable,
     walk,
@@ -32,6 +34,7 @@ _SORTS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("loop", "ode"), (PROGRAM, PROGRAM, FORMULA)),
     "?": (PROGRAM, FORMULA),
 }
+BUILT_IN = PIECEWISE | dict.fromkeys(("old", "sqrt", "sin", "cos", "tan", "tanh", "exp"), 1)
 _NAMED = ("variable", "call", "program")
 
 
@@ -122,13 +125,17 @@ class Scope:
             return local[name]
         arguments = tuple(self._expand(part, TERM, local, depth) for part in node.parts)
         if definition is None:
-            if name in PIECEWISE or name == "old":
-                self._check_count(node, PIECEWISE.get(name, 1) if node.op == "call" else 0)
+            if node.op == "call" and name in BUILT_IN:
+                self._check_count(node, BUILT_IN[name])
             elif arguments or node.op == "program":
                 raise self._undeclared(node)
             self._check_sort(node, TERM, sort)
             if arguments:
-                return Node("call", arguments, name)
+                return (
+                    Node("^", (*arguments, ONE / number(2)))
+                    if name == "sqrt"
+                    else Node("call", arguments, name)
+                )
             self._reads.append(node)
             return variable(name)
         self._check_sort(node, definition.sort, sort)

@@ -202,7 +202,8 @@ def _in_between(condition: Node, time: Node, earlier: str) -> Node:
                 # A parabola dips between its ends only if it starts by falling and ends by rising.
                 lowest = compare((a * c * 4 - b * b).node(), ">=" if "=" in condition.op else ">")
                 end_slope = b + a * unknown(time.name) * 2
-                return any_of(compare(b.node(), ">="), compare(end_slope.node(), "<="), lowest)
+                undefined = negate(defined(condition))
+                return any_of(compare(b.node(), ">="), compare(end_slope.node(), "<="), lowest, undefined)
     instant = variable(earlier)
     outside = any_of(compare(instant, "<"), compare(instant, ">", time))
     return quantify("forall", [earlier], any_of(outside, substitute(condition, {time.name: instant})))

@@ -89,7 +89,7 @@ class _Writer:
             case Node("number"):
                 return self.constant(term.value)
             case Node("variable", name=name):
-                return self.inputs[name]
+                return Ball(self.inputs[name].value, self.let(self.inputs[name].radius))
             case Node("neg", (inner,)):
                 a = self.term(inner)
                 return Ball(self.let(f"-{a.value}"), a.radius)

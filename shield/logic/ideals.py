@@ -5,10 +5,9 @@ import itertools
 from collections.abc import Container, Iterable, Sequence
 from fractions import Fraction
 
-from handrail.shield.logic.polynomial import Monomial, Polynomial, invert, multiply, total
+from handrail.shield.logic.polynomial import Monomial, Polynomial, divides, invert, multiply, total
 
-_MAX_PAIRS = 30
-_MAX_BASIS_MONOMIALS = 400
+_MAX_BASIS_MONOMIALS = 150
 
 
 class Ring:
@@ -37,8 +36,8 @@ class Ring:
         while rest:
             monomial = max(rest, key=self._rank)
             for index, lead, scale in leads:
-                ratio = multiply(monomial, invert(lead))
-                if all(power > 0 for _, power in ratio):
+                if divides(lead, monomial):
+                    ratio = multiply(monomial, invert(lead))
                     quotients[index].append(Polynomial.of(rest[monomial] / scale, ratio))
                     for key, coefficient in (divisors[index] * quotients[index][-1]).terms.items():
                         rest[key] = rest.get(key, 0) - coefficient
@@ -52,13 +51,13 @@ class Ring:
     def remainder(self, dividend: Polynomial, divisors: Sequence[Polynomial]) -> Polynomial:
         return self.divide(dividend, divisors)[1]
 
-    def generates(self, generators: Iterable[Polynomial], member: Polynomial) -> bool:
-        """True only if `member` is in the ideal. Buchberger's algorithm is cut short, so it may miss that."""
+    def generates(self, generators: Iterable[Polynomial], member: Polynomial, budget: int) -> bool:
+        """True only if `member` is in the ideal. Buchberger's algorithm stops after `budget` pairs."""
         basis: list[Polynomial] = []
         for generator in sorted(generators, key=lambda it: (it.degree, len(it.terms))):
             if reduced := self.remainder(generator, basis):
                 basis.append(reduced)
-        pairs, budget = list(itertools.combinations(basis, 2)), _MAX_PAIRS
+        pairs = list(itertools.combinations(basis, 2))
         member = self.remainder(member, basis)
         while member and pairs and budget and sum(len(it.terms) for it in basis) < _MAX_BASIS_MONOMIALS:
             first, second = pairs.pop(0)

@@ -24,6 +24,7 @@ from handrail.shield.logic.syntax import (
     negate,
 )
 
+_PAIRS_PER_ORDER = 5
 Valid = Callable[[State, Node], bool]
 
 
@@ -31,12 +32,14 @@ def is_invariant(run: Flow, state: State, formula: Node, valid: Valid, order: in
     """Whether `formula` holds throughout, using Lie derivatives up to `order`."""
     if not valid(run.start, run.initially(formula)):
         return False
+    if formula.free.intersection(run.rates) <= {run.time.name} and valid(state, formula):
+        return True
     try:
         plain = certainly(formula)
         if not plain.ops.intersection(QUANTIFIERS):
             if all(_stays_true(run, state, atom, valid) for atom in find(plain, *COMPARISONS)):
                 return True
-            if any(_never_crosses(run, state, plain, valid, k + 1) for k in range(order)):
+            if any(_never_crosses(run, state, plain, valid, it) for it in sorted({1, order})):
                 return True
     except Unsupported:
         pass
@@ -84,7 +87,8 @@ def _lasts(run: Flow, state: State, atom: Node, direction: int, order: int) -> N
     The first derivative that is not zero decides. If one is a combination of those before it and of terms
     that are zero throughout, they solve a linear ODE together, and so stay zero if they all are.
     """
-    zeros = [difference(fact).fraction()[0] for fact in state.facts if _is_plain_equation(fact)]
+    zeros = [difference(fact).fraction()[0] for fact in state.facts if _is_moving_equation(fact, run)]
+    pairs = _PAIRS_PER_ORDER * (order - 1)
     derivative, flat, cases = excess(atom), TRUE, []
     for _ in range(order + 1):
         strictly = compare(derivative.node(), "!=" if atom.op == "!=" else ">")
@@ -95,10 +99,10 @@ def _lasts(run: Flow, state: State, atom: Node, direction: int, order: int) -> N
             derivative = derivative.derivative(run.rates) * direction
         except Unsupported:
             break
-        if atom.op in ("<=", "=", ">=") and Ring(run.rates).generates(zeros, derivative.fraction()[0]):
+        if atom.op in ("<=", "=", ">=") and Ring(run.rates).generates(zeros, derivative.fraction()[0], pairs):
             return any_of(*cases, flat)
     return any_of(*cases)
 
 
-def _is_plain_equation(fact: Node) -> bool:
-    return fact.op == "=" and defined(fact) == TRUE
+def _is_moving_equation(fact: Node, run: Flow) -> bool:
+    return fact.op == "=" and not fact.free.isdisjoint(run.rates) and defined(fact) == TRUE

@@ -65,6 +65,8 @@ class Parser:
             inner = self.expression()
             tokens.expect(")")
             return inner
+        if tokens.at("."):  # the argument of a definition in the old syntax
+            return Node("variable", name="._0", offset=tokens.next().offset)
         if tokens.peek().kind not in ("number", "name", "blank") or tokens.at("End"):
             raise tokens.unexpected("a term or a formula")
         kind, text, offset = token = tokens.next()

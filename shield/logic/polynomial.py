@@ -35,10 +35,17 @@ Monomial = tuple[tuple[Factor, int], ...]
 
 
 def multiply(first: Monomial, second: Monomial) -> Monomial:
+    if not first or not second:
+        return first or second
     powers = dict(first)
     for factor, power in second:
         powers[factor] = powers.get(factor, 0) + power
     return tuple(sorted(item for item in powers.items() if item[1]))
+
+
+def divides(divisor: Monomial, monomial: Monomial) -> bool:
+    powers = dict(monomial)
+    return all(powers.get(factor, 0) >= power for factor, power in divisor)
 
 
 def invert(monomial: Monomial) -> Monomial:

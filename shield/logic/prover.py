@@ -1,6 +1,7 @@
 """`prove`: decides what it can about a model in the time given, and explains the rest."""
 
 import contextlib
+import itertools
 import math
 import time
 from collections.abc import Iterator
@@ -59,25 +60,30 @@ def prove(model: Model, timeout: float = 10) -> Verdict:
 
 def _verdicts(model: Model, solver: Solver, timeout: float) -> Iterator[Verdict]:
     """Alternate proof and refutation, giving z3 longer for each question every time round."""
-    seconds, rounds = _FIRST_QUESTION_SECONDS, 2
-    while True:
-        calculus = Calculus(solver, Search(solver, model.formula, seconds))
+    search = Search(solver, model.formula, _FIRST_QUESTION_SECONDS)
+    loops = find(model.formula, "loop")
+    for attempt in itertools.count(1):
+        calculus, search.undecided = Calculus(solver, search), 0
         gap = calculus.gap(State(), model.formula, "the postcondition holds")
         if gap is None:
-            loops = find(model.formula, "loop")
-            yield Verdict(
-                "proved",
-                "z3 proved every obligation",
-                invariant=calculus.invariants.get(loops[-1]) if loops else None,
-            )
+            invariant = calculus.invariants.get(loops[-1]) if loops else None
+            yield Verdict("proved", "z3 proved every obligation", invariant=invariant)
             return
         yield Verdict("unknown", describe_gap(gap, model))
-        with contextlib.suppress(OutOfTime, Unsupported), time_limit(timeout / 8):
+        with contextlib.suppress(OutOfTime), time_limit(min(_GROWTH * search.seconds, timeout / 4)):
+            yield from _refutations(model, solver, 3**attempt if loops else 0, search.seconds)
+        if search.seconds > timeout or (attempt >= 3 and not search.undecided):
+            return
+        search.seconds *= _GROWTH
+
+
+def _refutations(model: Model, solver: Solver, most_rounds: int, seconds: float) -> Iterator[Verdict]:
+    """Short runs come first."""
+    for rounds in range(most_rounds + 1):
+        with contextlib.suppress(ValueError):  # beyond the fragment, or a run that cannot be shown
             for end in failures(negation_normal(model.formula), State(), rounds):
-                answer = solver.example(end.conditions(), "nlsat", seconds)
-                if answer.status == "sat":
+                answers = (solver.example(end.conditions(), method, seconds) for method in ("nlsat", "smt"))
+                answer = next((it for it in answers if it.status != "unknown"), None)
+                if answer is not None and answer.status == "sat":
                     run = events(end, answer.values, model)
                     yield Verdict("refuted", describe_run(run), run)
-        if seconds > timeout:
-            return
-        seconds, rounds = seconds * _GROWTH, rounds + 1

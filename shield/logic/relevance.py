@@ -15,60 +15,66 @@ METHODS = ("nlsat", "brown", "classic", "smt", "shuffled", "triangular")
 _NEARLY_ZERO = Fraction(1, 10**20)  # irrational values come rounded
 
 
-def select(
-    solver: Solver, facts: Sequence[Node], denial: Sequence[Node], seconds: float, methods: Sequence[str]
-) -> Selection:
-    """Parts that share no symbol are solved apart, those with the `denial` of the goal first."""
-    hypotheses = [*denial, *facts]
-    groups = connected(hypotheses, frozenset().union(*(it.free for it in hypotheses)))
-    groups.sort(key=lambda group: (set(group).isdisjoint(denial), sum(it.size for it in group)))
-    values: dict[str, Fraction] = {}
-    for thorough in (False, True):
-        decided = True
+class Selector:
+    def __init__(self, solver: Solver) -> None:
+        self.solver = solver
+        self.methods = list(METHODS)
+
+    def select(
+        self, facts: Sequence[Node], denial: Sequence[Node], seconds: float, thorough: bool
+    ) -> Selection:
+        """Groups that share no symbol are solved apart, those with the `denial` of the goal first."""
+        hypotheses = [*denial, *facts]
+        groups = connected(hypotheses, frozenset().union(*(it.free for it in hypotheses)))
+        groups.sort(key=lambda group: (set(group).isdisjoint(denial), sum(it.size for it in group)))
+        values: dict[str, Fraction] = {}
+        undecided = []
         for group in groups:
-            ours = [it for it in group if it in denial]
-            if thorough and ours and len(methods) > 2:
-                found = _thoroughly(solver, group, ours, seconds, methods)
-            else:
-                found = _ask(solver, group, seconds, methods[: 2 if thorough else 1])
+            found = self._ask(group, seconds, 1)
             if found.answer.status == "unsat":
                 return found
             values |= found.answer.values
-            decided &= found.answer.status == "sat"
-        if decided:
-            break
-    return Selection((), Answer("sat", values) if decided else Answer("unknown"))
+            undecided += [group] * (found.answer.status == "unknown")
+        for group in list(undecided) if thorough else ():
+            found = self._thoroughly(group, [it for it in group if it in denial], seconds)
+            if found.answer.status == "unsat":
+                return found
+            if found.answer.status == "sat":
+                values |= found.answer.values
+                undecided.remove(group)
+        return Selection((), Answer("unknown") if undecided else Answer("sat", values))
 
+    def _ask(self, hypotheses: list[Node], seconds: float, tries: int = len(METHODS)) -> Selection:
+        plain = [it for it in hypotheses if it.ops.isdisjoint(QUANTIFIERS)]
+        if plain != hypotheses and (found := self._ask(plain, seconds, tries)).answer.status == "unsat":
+            return found
+        for index, method in enumerate(self.methods[:tries]):
+            answer = self.solver.refute(hypotheses, method, seconds)
+            if answer.status != "unknown":
+                if index:  # a problem's questions are alike
+                    self.methods.insert(1, self.methods.pop(index))
+                break
+        return Selection(tuple(hypotheses), answer)
 
-def _ask(solver: Solver, hypotheses: Sequence[Node], seconds: float, methods: Sequence[str]) -> Selection:
-    plain = [it for it in hypotheses if it.ops.isdisjoint(QUANTIFIERS)]
-    if (
-        len(plain) < len(hypotheses)
-        and (found := _ask(solver, plain, seconds, methods)).answer.status == "unsat"
-    ):
-        return found
-    for method in methods:
-        answer = solver.refute(hypotheses, method, seconds)
-        if answer.status != "unknown":
-            break
-    return Selection(tuple(hypotheses), answer)
-
-
-def _thoroughly(
-    solver: Solver, group: list[Node], denial: list[Node], seconds: float, methods: Sequence[str]
-) -> Selection:
-    """Start from the denial, and add only hypotheses that the solver's values break, the nearest first."""
-    if (found := _ask(solver, group, seconds, methods[:2])).answer.status != "unknown":
-        return found
-    active = list(denial)
-    others = [it for it in group if it not in active and it.ops.isdisjoint(QUANTIFIERS)]
-    while (found := _ask(solver, active, seconds, methods)).answer.status == "sat":
-        broken = [it for it in others if it not in active and not _holds(possibly(it), found.answer.values)]
-        if not broken:
-            break
-        seen = frozenset().union(*(it.free for it in active))
-        active.append(min(broken, key=lambda it: (it.free.isdisjoint(seen), len(it.free - seen), it.size)))
-    return found if found.answer.status == "unsat" else _ask(solver, group, seconds, methods)
+    def _thoroughly(self, group: list[Node], active: list[Node], seconds: float) -> Selection:
+        """Start from `active`, and add only hypotheses that z3's values break, the nearest first."""
+        found = self._ask(group, seconds, 2)
+        if found.answer.status != "unknown" or not active:
+            return found
+        others = [it for it in group if it.ops.isdisjoint(QUANTIFIERS)]
+        while (found := self._ask(active, seconds)).answer.status == "sat":
+            broken = [
+                it for it in others if it not in active and not _holds(possibly(it), found.answer.values)
+            ]
+            if not broken:
+                break
+            seen = frozenset().union(*(it.free for it in active))
+            active.append(
+                min(broken, key=lambda it: (it.free.isdisjoint(seen), len(it.free - seen), it.size))
+            )
+        if found.answer.status == "unsat" or len(active) == len(group):
+            return found
+        return self._ask(group, seconds)
 
 
 def _holds(formula: Node, values: Mapping[str, Fraction]) -> bool:

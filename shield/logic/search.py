@@ -4,15 +4,28 @@ Nothing here is trusted. A bad guess costs time, and cannot yield a proof.
 """
 
 import contextlib
+import itertools
 from collections.abc import Iterator, Sequence
 
 from handrail.shield.logic import candidates
 from handrail.shield.logic.calculus import Calculus, Cuts, Selection, during
 from handrail.shield.logic.execution import Flow, State
 from handrail.shield.logic.limits import Unsupported
-from handrail.shield.logic.relevance import METHODS, select
+from handrail.shield.logic.polynomial import excess
+from handrail.shield.logic.relevance import Selector
 from handrail.shield.logic.solver import Solver
-from handrail.shield.logic.syntax import Node, all_of, conjuncts, find, written
+from handrail.shield.logic.syntax import (
+    COMPARISONS,
+    Node,
+    all_of,
+    conjuncts,
+    find,
+    negate,
+    operands,
+    substitute,
+    variable,
+    written,
+)
 
 _GUESS_EFFORT = 0.25
 _PATIENCE_SECONDS = 0.5
@@ -21,14 +34,13 @@ _PATIENCE_SECONDS = 0.5
 class Search:
     """Advice for one problem, with about `seconds` for each question to z3."""
 
-    def __init__(self, solver: Solver, problem: Node, seconds: float) -> None:
-        self.solver, self.problem, self.seconds = solver, problem, seconds
+    def __init__(self, solver: Solver, problem: Node, seconds: float, thorough: bool = True) -> None:
+        self.solver, self.problem, self.seconds, self.thorough = solver, problem, seconds, thorough
+        self.selector = Selector(solver)
         self.undecided = 0
 
     def select(self, facts: Sequence[Node], denial: Sequence[Node], effort: float) -> Selection:
-        found = select(
-            self.solver, facts, denial, self.seconds * effort, METHODS if effort == 1 else METHODS[:1]
-        )
+        found = self.selector.select(facts, denial, self.seconds * effort, self.thorough and effort == 1)
         self.undecided += found.answer.status == "unknown"
         return found
 
@@ -37,7 +49,13 @@ class Search:
         if annotations := [it for it in loop.parts[1:] if candidates.is_arithmetic(it)]:
             yield all_of(*annotations)
             return
+        hasty = Calculus(self.solver, Search(self.solver, self.problem, self.seconds, thorough=False))
+        if not _holds(hasty, during(loop, state, goal), Node("box", (loop.parts[0], goal))):
+            yield from self._inductive_part(calculus, loop, state, goal)
         yield goal
+
+    def _inductive_part(self, calculus: Calculus, loop: Node, state: State, goal: Node) -> Iterator[Node]:
+        """Houdini: start from every guess, and drop what a round does not keep until nothing more drops."""
         premises = [it.parts[0] for it in find(self.problem, "->") if "box" in it.parts[1].ops]
         while goal.op == "box":
             goal = goal.parts[1]
@@ -45,10 +63,7 @@ class Search:
         guesses += [Node(op, it.parts) for it in guesses if it.op == "=" for op in ("<=", ">=")]
         changed = written(loop.parts[0])
         kept = [it for it in guesses if not it.free.isdisjoint(changed) and _holds(calculus, state, it)]
-        while kept:  # Houdini: drop what a round does not keep, until nothing more drops
-            anytime = during(loop, state, all_of(*kept))
-            if not _holds(calculus, anytime, goal):
-                return
+        while kept and _holds(calculus, anytime := during(loop, state, all_of(*kept)), goal):
             lost = next(
                 (it for it in kept if not _holds(calculus, anytime, Node("box", (loop.parts[0], it)))), None
             )
@@ -56,6 +71,23 @@ class Search:
                 yield all_of(*kept)
                 return
             kept.remove(lost)
+
+    def instances(self, fact: Node, state: State) -> Iterator[list[str]]:
+        """Symbols for which the premise of `forall x (premise -> ...)` is, as a polynomial, a known fact."""
+        body, names = fact, list[str]()
+        while body.op == "forall":
+            body, names = body.parts[0], [*names, body.name]
+        premises = [negate(it) for it in operands(body, "|") if it.op in COMPARISONS]
+        for premise, known in itertools.product(premises, state.facts if 0 < len(names) <= 3 else ()):
+            if (
+                known.op in COMPARISONS
+                and len(known.free) == len(premise.free)
+                and premise.free >= set(names)
+            ):
+                for symbols in itertools.permutations(sorted(known.free - premise.free), len(names)):
+                    values = dict(zip(names, map(variable, symbols), strict=True))
+                    if excess(substitute(premise, values)) == excess(known):
+                        yield list(symbols)
 
     def cuts(self, calculus: Calculus, run: Flow, goal: Node) -> Iterator[Cuts]:
         """From cheap and likely to costly and speculative. A batch comes twice if order may matter."""
@@ -73,16 +105,19 @@ class Search:
             wanted = candidates.wanted(run, goal)
             stated = [*given, *candidates.with_conjuncts(wanted)]
             initial = candidates.initial(run)
-            yield Cuts(stated)
-            yield Cuts(initial, effort=_GUESS_EFFORT)
-            yield Cuts([*stated, all_of(*annotations)], order=2)
+            yield Cuts(stated, effort=_GUESS_EFFORT)
+            if not self.thorough:
+                return
+            yield Cuts(
+                [*initial, *candidates.components(run), *candidates.bounded(run)], effort=_GUESS_EFFORT
+            )
             yield Cuts(candidates.conserved(run))
+            yield Cuts([*stated, all_of(*annotations)], order=2)
             for _ in range(2):
-                yield Cuts([*candidates.signs(run), *initial], effort=_GUESS_EFFORT)
-                yield Cuts(candidates.bounded(run), effort=_GUESS_EFFORT)
-                yield Cuts(stated)
+                yield Cuts([*candidates.signs(run), *initial, *candidates.bounded(run)], effort=_GUESS_EFFORT)
                 yield Cuts(candidates.monotone(run, wanted + initial), effort=_GUESS_EFFORT)
                 yield Cuts(candidates.persistent(run, wanted + initial), effort=_GUESS_EFFORT)
+                yield Cuts(stated, effort=_GUESS_EFFORT)
             yield Cuts(
                 [*stated, all_of(*annotations), all_of(*annotations, *wanted), all_of(*initial)], order=4
             )

@@ -49,7 +49,7 @@ WRITES = (":=", ":*", "rate")
 PIECEWISE = {"abs": 1, "min": 2, "max": 2}  # with the number of arguments
 
 
-@dataclass(frozen=True, slots=True, repr=False)
+@dataclass(frozen=True, slots=True, repr=False, eq=False)
 class Node:
     """A term, formula or program. `free` holds its names, but for those that a quantifier binds."""
 
@@ -57,12 +57,12 @@ class Node:
     parts: tuple[Node, ...] = ()
     name: str = ""
     value: Fraction = Fraction(0)
-    offset: int = field(default=0, compare=False)  # in the source text
-    free: frozenset[str] = field(init=False, compare=False)
-    ops: frozenset[str] = field(init=False, compare=False)
-    size: int = field(init=False, compare=False)
-    depth: int = field(init=False, compare=False)
-    _hash: int = field(init=False, compare=False)
+    offset: int = 0  # in the source text; no part of equality
+    free: frozenset[str] = field(init=False)
+    ops: frozenset[str] = field(init=False)
+    size: int = field(init=False)
+    depth: int = field(init=False)
+    _hash: int = field(init=False)
 
     def __post_init__(self) -> None:
         time_left()
@@ -85,6 +85,16 @@ class Node:
         keep(self, "size", size)
         keep(self, "depth", depth + 1)
         keep(self, "_hash", hash((self.op, self.parts, self.name, self.value.numerator)))
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Node) or self._hash != other._hash:
+            return False
+        return (self.op, self.name, self.parts, self.value) == (
+            other.op,
+            other.name,
+            other.parts,
+            other.value,
+        )
 
     def __hash__(self) -> int:
         return self._hash
@@ -195,6 +205,8 @@ def map_comparisons(formula: Node, change: Callable[[Node], Node]) -> Node:
     """Apply `change` to each comparison of a first-order formula in negation normal form."""
     if formula.op in COMPARISONS:
         return change(formula)
+    if formula.op not in ("&", "|", *QUANTIFIERS):
+        raise Unsupported(f"`{formula}` is not a formula of real arithmetic")
     parts = [map_comparisons(part, change) for part in formula.parts]
     return (
         quantify(formula.op, [formula.name], *parts) if formula.op in QUANTIFIERS else join(formula.op, parts)
@@ -249,10 +261,11 @@ def unused_name(name: str, taken: frozenset[str] | set[str]) -> str:
 
 def connected(formulas: Iterable[Node], names: frozenset[str] | set[str]) -> list[list[Node]]:
     """The smallest groups of formulas such that no two groups share one of `names`."""
-    groups: list[list[Node]] = []
+    groups: list[tuple[frozenset[str], list[Node]]] = []
     for formula in formulas:
-        shared = formula.free & names
-        linked = [group for group in groups if any(shared & other.free for other in group)]
-        groups = [group for group in groups if group not in linked]
-        groups.append([*(other for group in linked for other in group), formula])
-    return groups
+        own = formula.free & names
+        linked = [group for group in groups if not own.isdisjoint(group[0])]
+        groups = [group for group in groups if own.isdisjoint(group[0])]
+        members = [other for _, group in linked for other in group]
+        groups.append((own.union(*(shared for shared, _ in linked)), [*members, formula]))
+    return [group for _, group in groups]

@@ -12,7 +12,7 @@ _TOKEN = re.compile(
     |(?P<unclosed>/\*|Tactic\b)
     |(?P<string>{_STRING})
     |(?P<number>[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?)
-    |(?P<name>[A-Za-z][A-Za-z0-9_]*)
+    |(?P<name>[A-Za-z][A-Za-z0-9_]*|\._[0-9]+)
     |(?P<blank>_{{3,}})
     |(?P<symbol>::=|:=|<->|->|<=|>=|!=|\+\+|\^@|\\forall|\\exists|[-+*/^<>=!&|?;,.:'@(){{}}\[\]→↔∧∨¬≤≥≠∀∃∪∩×])
     """,

@@ -7,6 +7,7 @@ to itself, which a watchdog ends. This file is run by its path, and imports noth
 import faulthandler
 import json
 import os
+import signal
 import sys
 from typing import Any
 
@@ -45,6 +46,7 @@ def answer(script: str, method: str, seconds: float) -> dict[str, Any]:
 
 
 def serve() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it quietly
     sys.path[:] = json.loads(sys.stdin.readline())
     import z3  # noqa: F401  (loading it must not count against the first question)
 

@@ -16,6 +16,7 @@ from handrail.shield.logic import (
     DURATION,
     FLOAT32_ROUNDING,
     Clock,
+    after,
     all_of,
     compile_condition,
     compile_monitor,
@@ -180,6 +181,12 @@ def test_sensor_error_tightens_the_controller_and_widens_the_model(entry):
     assert not tank.model_monitor(pre, {"f": 1, "c": 0.5, "l": 9.91}, sensor_error={"l": 0.2})
     assert tank.controller_monitor({**pre, "l": 10}, {"f": 0})
     assert not tank.controller_monitor({**pre, "T": 0}, {"f": 0})
+
+
+def test_an_error_and_the_tolerance_both_scale_with_the_term(entry):
+    model = entry("[{a:=*; x:=1000*a;}*]true")
+    fits = compile_monitor(model, "model", (), ("a", "x"), uncertain=[after("a")])
+    assert fits(1, 1109, 0.1, 0.01) and not fits(1, 1111, 0.1, 0.01)
 
 
 def test_a_control_matches_a_decimal_within_the_stated_rounding(entry):

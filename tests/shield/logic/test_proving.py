@@ -25,14 +25,15 @@ TRUE_THEOREMS = {
     "cuts in order": "x>=0 & y>=0 -> [{x'=y, y'=y^2}@invariant(y>=0, x>=0)]x>=0",
     "weakening": "[{x'=x^2-y, y'=x & x>=1}]x>0",
     "old": "[y:=x; {x'=-x^2}@invariant(x<=old(x))]x<=y",
-    "a cut for each branch": "x>0 -> [{a:=1; ++ a:=-1;} y:=x; {x'=a*x}@invariant(x>0, (x'=x -> x>=old(x)))](a=1 -> x>=y)",
+    "branch cuts": "x=1 -> [{a:=1; ++ a:=-1;} {x'=a*x}@invariant(x>0, (x'=x -> x>=old(x)))](a=1 -> x>=1)",
+    "a sensor's range": "(m-x)^2<=1 -> [?\\forall p ((m-p)^2<=1 -> p>0); {x'=-x}]x>0",
     "darboux": "x>0 -> [{x'=-x}]x>0",
     "barrier": "x<=1 -> [{x'=-x^3}]x<=1",
     "higher derivatives": "x=0 & y=0 -> [{x'=y, y'=-x^3}]x=0",
     "first integral": "x=1 & y=0 -> [{x'=y, y'=-x}]x<=1",
     "heading": "x=0 & c^2+s^2=1 & t=0 -> [{x'=2*c, c'=-w*s, s'=w*c, t'=1 & t<=1}]x<=2",
     "a guarded quotient": "[?y!=0; x:=1/y;]x*y=1",
-    "a root": "x>=4 -> x^(1/2)>=2",
+    "a root": "x>=4 -> x^(1/2)>=2 & sqrt(x)>=2",
     "abs, min and max": "abs(x)=max(x,-x) & min(x,y)<=y",
     "an assumed modality": "b>0 & v>=0 & [{x'=v, v'=-b}]x<=m -> v^2<=2*b*(m-x)",
     "names of SMT-LIB": "[and:=1; ite:=and;]ite=1",
@@ -79,6 +80,8 @@ FALSE_THEOREMS = {
     "division: in an assignment": "y=0 -> [x:=1/y; x:=0;]x=0",
     "division: before its guard": "[x:=1/y; ?y!=0;]x*y=1",
     "division: in an ODE": "x=0 & y=0 -> [{x'=y/y}]x>=0",
+    "division: in a domain": "x=1 & v=-2 & b=0 -> [{x'=v, v'=1 & x>=0*(1/b)}]v<0",
+    "instance: only of a universal": "(\\exists p (p!=x & p>0)) & x=-1 -> [{x'=x}]x>0",
     "division: by a negative number": "x/y>0 -> x>0",
     "division: nested": "x=0 -> 1/(1+1/x)=0",
     "division: a negative power": "x=0 -> x*x^-1=1",
@@ -128,6 +131,11 @@ def test_bad_advice_proves_nothing(entry, solver):
 )
 def test_a_failed_proof_is_no_refutation(entry, problem):
     assert prove(entry(problem), timeout=1).status == "unknown"
+
+
+def test_a_counterexample_may_take_many_rounds(entry):
+    verdict = prove(entry("x=0 -> [{x:=x+1;}*]x<=7"), timeout=60)
+    assert [event.values["x"] for event in verdict.run] == list(range(9))
 
 
 def test_an_invariant_that_is_not_inductive_comes_with_its_branch_and_values(entry):

@@ -152,7 +152,7 @@ DOUBLING = "Real f0 = m;" + "".join(f"Real f{k + 1} = f{k} + f{k};" for k in ran
         ("level <= m ->", "level ->", "9:3: expected a formula, found a term"),
         ("-1;", "-1", "9:29: expected `;`"),
         ("-1", "min(1)", "9:26: `min` takes 2"),
-        ("-1", "sin(1)", "9:26: `sin` is not declared"),
+        ("-1", "rate(1)", "9:26: `rate` is not declared"),
         ("flow}", "flow, level' = 1}", "9:46: `level` has two equations"),
         ("flow}", "flow}@invarient(true)", "9:45: unknown annotation"),
         ("Real m;", "Real m; Real m;", "3:16: `m` is defined twice"),
@@ -192,7 +192,8 @@ def test_a_file_from_windows_reads_the_same(tmp_path):
 
 def test_old_syntax_and_assignment_as_declaration():
     (old,) = parse_models(
-        "Functions. R m(). End. ProgramVariables. R level. End. Problem. level <= m() -> [flow := -1; {level' = flow}]level <= m End."
+        "Functions. R m(). R minus(R) = (-.). End. ProgramVariables. R level. End."
+        "Problem. level <= m() -> [flow := minus(1); {level' = flow}]level <= m End."
     )
     (new,) = parse_models(TANK)
     assert (old.formula, old.names) == (new.formula, new.names)
