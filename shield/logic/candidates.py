@@ -21,6 +21,7 @@ from handrail.shield.logic.syntax import (
     COMPARISONS,
     PIECEWISE,
     QUANTIFIERS,
+    ZERO,
     Node,
     all_of,
     any_of,
@@ -133,6 +134,28 @@ def bounded(run: Flow) -> Iterator[Node]:
             drift = (unknown(name) - polynomial(run.origin[name]) - steady).node()
             for size in (swing.node(), (-swing).node()):
                 yield all_of(compare(drift, "<=", size), compare(-drift, "<=", size))
+
+
+def tangents(run: Flow) -> Iterator[Node]:
+    """Bounds on a variable by what its rate would be without the unsolved variables, or was at the start."""
+    for name in _unsolved(run):
+        rate, change = run.rates[name] or Polynomial(), variable(name) - run.origin[name]
+        if rate.node().free.isdisjoint(_unsolved(run)):
+            continue
+        steady = Polynomial(it for it in rate.terms.items() if all(f not in _unsolved(run) for f, _ in it[0]))
+        if (drift := integral(steady, run.time.name)) is not None:
+            yield from (compare(change, op, drift.node()) for op in ("<=", ">="))
+        first = run.initially(rate.node())
+        for op, opposite in ((">=", "<="), ("<=", ">=")):
+            otherwise = negate(compare(first, op))
+            claims = (
+                compare(rate.node(), op),
+                compare(change, op),
+                compare(change, opposite, first * run.time),
+            )
+            yield from (any_of(otherwise, claim) for claim in claims)
+        for op, extremum in (("<=", "max"), (">=", "min")):
+            yield compare(change, op, Node("call", (ZERO, first * run.time), extremum))
 
 
 def components(run: Flow) -> Iterator[Node]:

@@ -35,7 +35,9 @@ def events(end: State, symbols: Mapping[str, Fraction], model: Model) -> tuple[E
     run = [Event(None, {name: value(variable(name)) for name in model.names if name in model.formula.free})]
     for step in end.steps:
         values = {name: value(term) for name, term in step.values.items()}
-        run.append(Event(step.statement, values, None if step.duration is None else value(step.duration)))
+        run.append(
+            Event(step.statement, values, value(step.duration) if step.duration and step.solved else None)
+        )
     return tuple(run)
 
 
@@ -55,8 +57,8 @@ def describe_gap(gap: Gap, model: Model) -> str:
         if len(run) > 1 and run[1].statement and run[1].statement.op == "loop":
             run[:2] = [Event(None, {**run[0].values, **run[1].values})]
         if unsolved := [step for step in steps if step.duration and not step.solved]:
-            headline += f"\nthe ODE {{{_short(unsolved[-1].statement.parts[0])}}} has no polynomial solution,"
-            headline += " and its proved invariants allow the values below; annotate it with @invariant"
+            headline += f"\nthe ODE {{{_short(unsolved[-1].statement.parts[0])}}} has no polynomial solution;"
+            headline += "\nall that is proved of it allows the values below, so give it an @invariant"
         return "\n".join(
             [headline, "it fails on this branch, from a state that may be unreachable:", *map(_line, run)]
         )

@@ -22,6 +22,7 @@ from handrail.shield.logic.syntax import (
     find,
     map_comparisons,
     negate,
+    operands,
 )
 
 _PAIRS_PER_ORDER = 5
@@ -32,6 +33,10 @@ def is_invariant(run: Flow, state: State, formula: Node, valid: Valid, order: in
     """Whether `formula` holds throughout, using Lie derivatives up to `order`."""
     if not valid(run.start, run.initially(formula)):
         return False
+    for steady in operands(formula, "|") if formula.op == "|" else ():
+        if steady.free.isdisjoint(run.rates):  # the flow cannot change it, so take it to be false
+            state = state.assume(negate(steady))
+            formula = any_of(*(it for it in operands(formula, "|") if it != steady))
     if formula.free.intersection(run.rates) <= {run.time.name} and valid(state, formula):
         return True
     try:

@@ -3,6 +3,7 @@
 In a monitor `x` is a variable's value before the round, and `x⁺` its value after.
 """
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from handrail.shield.logic.elimination import eliminate
 from handrail.shield.logic.execution import State, Statements, advance, flow
 from handrail.shield.logic.limits import Unsupported
 from handrail.shield.logic.model import Model
+from handrail.shield.logic.prover import prove
 from handrail.shield.logic.relevance import METHODS
 from handrail.shield.logic.search import Search, description
 from handrail.shield.logic.signs import factored
@@ -158,6 +160,12 @@ def _named(program: Node, names: set[str]) -> Node:
     return replace(program, changes)
 
 
+@functools.lru_cache(maxsize=64)
+def _between_rounds(model: Model) -> tuple[Node, ...]:
+    invariant = model.invariant or prove(model).invariant or model.safe
+    return assume(State(), model.assumptions, invariant).facts
+
+
 def _rounds(
     statements: Statements, state: State, model: Model, calculus: Calculus, notes: list[str]
 ) -> Iterator[State]:
@@ -172,7 +180,7 @@ def _rounds(
                 f"The ODE {{{rest[0].parts[0]}}} has no polynomial solution. The monitor checks its domain"
                 " and the differential invariants that z3 proved for rounds that start in the loop invariant."
             )
-            context = assume(State(), model.assumptions, model.invariant or model.safe).facts
+            context = _between_rounds(model)
             now = now.assume(*calculus.proved_cuts(run, context, description(run, calculus)))
         elapsed = run.time if now[DURATION] == ZERO else now[DURATION] + run.time
         yield from _rounds(rest[1:], now.assign({DURATION: elapsed}), model, calculus, notes)

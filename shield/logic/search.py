@@ -68,7 +68,7 @@ class Search:
                 (it for it in kept if not _holds(calculus, anytime, Node("box", (loop.parts[0], it)))), None
             )
             if lost is None:
-                yield all_of(*kept)
+                yield all_of(*(it for it in kept if it.op == "=" or Node("=", it.parts) not in kept))
                 return
             kept.remove(lost)
 
@@ -116,6 +116,7 @@ class Search:
             for _ in range(2):
                 yield Cuts([*candidates.signs(run), *initial, *candidates.bounded(run)], effort=_GUESS_EFFORT)
                 yield Cuts(candidates.monotone(run, wanted + initial), effort=_GUESS_EFFORT)
+                yield Cuts(candidates.tangents(run), effort=_GUESS_EFFORT)
                 yield Cuts(candidates.persistent(run, wanted + initial), effort=_GUESS_EFFORT)
                 yield Cuts(stated, effort=_GUESS_EFFORT)
             yield Cuts(
@@ -126,9 +127,10 @@ class Search:
 def description(run: Flow, calculus: Calculus) -> Cuts:
     """Candidates from which to build the model monitor of an ODE that has no polynomial solution."""
     annotations = candidates.with_conjuncts(candidates.annotated(run, calculus.valid()))
-    return Cuts(
-        [*annotations, *candidates.conserved(run), *candidates.bounded(run), *candidates.monotone(run, [])]
-    )
+    guesses = [*candidates.conserved(run), *candidates.bounded(run), *candidates.monotone(run, [])]
+    if len(run.rates) == 2:  # with one unsolved variable, its rate seldom changes sign
+        guesses += candidates.tangents(run)
+    return Cuts([*annotations, *guesses], effort=_GUESS_EFFORT)
 
 
 def _holds(calculus: Calculus, state: State, formula: Node) -> bool:

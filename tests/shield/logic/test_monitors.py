@@ -216,6 +216,14 @@ def test_with_no_solution_the_monitor_uses_proved_invariants_and_says_so(entry):
     assert [model.model_monitor({"x": 1}, {"x": x}) for x in (0.5, 1.1, -0.1)] == [True, False, False]
 
 
+def test_a_leaky_tank_is_monitored_with_no_annotation(entry):
+    tank = entry("k>0 & l<=m -> [{f:=*; ?f<=k*m; t:=0; {l'=f-k*l, t'=1 & t<=1}}*]l<=m")
+    for level in (0.0, 2.0, 3.5):
+        pre, true = {"l": level, "k": 0.5, "m": 4}, 2 + (level - 2) * math.exp(-0.5 * 0.1)
+        fits = [tank.model_monitor(pre, {"f": 1, "t": 0.1, "l": true + fault}) for fault in (0, 0.1, -0.1)]
+        assert fits == [True, False, False]
+
+
 def test_what_a_binding_needs(shipped_car, entry):
     assert set(shipped_car.reads) == {*CAR, "p", "v"}
     assert shipped_car.controls == ("a", "d", "t") and shipped_car.evolving == ("p", "v", "t")
