@@ -11,6 +11,7 @@ import pydantic
 import torch
 
 from handrail.agents.certificates import Certificate
+from handrail.agents.certificates.training import CertifiedSettings, train_certified
 from handrail.agents.policy import Policy
 from handrail.agents.reach.figure import draw_reach_sets
 from handrail.agents.runs import Run
@@ -34,7 +35,6 @@ class Outcome(NamedTuple):
 class Method(NamedTuple):
     settings: type
     train: Callable[..., Outcome]
-    about: str
 
 
 def _imitation(*job: Any) -> Outcome:
@@ -58,16 +58,22 @@ def _graceful(*job: Any) -> Outcome:
     return Outcome(run.policy, measured, attachments=attachments)
 
 
+def _certified(*job: Any) -> Outcome:
+    policy, certificate = train_certified(*job)
+    return Outcome(policy, certificate=certificate)
+
+
 def _ppo(*job: Any) -> Outcome:
     policy, experience = train_ppo(*job)
     return Outcome(policy, asdict(experience))
 
 
 METHODS = {
-    "ppo-shield": Method(ShieldedPPOSettings, _ppo, "PPO behind the proved shield"),
-    "ppo-penalty": Method(PPOSettings, _ppo, "PPO with a penalty for each collision"),
-    "imitation": Method(ImitationSettings, _imitation, "A network fitted to RRT* demonstrations"),
-    "graceful": Method(GraceSettings, _graceful, "Imitation, retrained on its reach sets"),
+    "ppo-shield": Method(ShieldedPPOSettings, _ppo),
+    "ppo-penalty": Method(PPOSettings, _ppo),
+    "imitation": Method(ImitationSettings, _imitation),
+    "graceful": Method(GraceSettings, _graceful),
+    "certified": Method(CertifiedSettings, _certified),
 }
 
 

@@ -9,10 +9,13 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from handrail.agents.certificates import Certificate
-from handrail.agents.policy import Policy
+import pydantic
+
+from handrail.agents.certificates import Certificate, check
+from handrail.agents.policy import Policy, load_policy, locate_policy
+from handrail.envs.checks import field_errors
 
 LIBRARIES = ("handrail", "gymnasium", "stable-baselines3", "torch", "numpy", "numba", "z3-solver")
 
@@ -43,6 +46,28 @@ class Run:
         for attach in self.attachments:
             attach(folder)
         write_record(folder / "run.json", self.record())
+
+
+def read_run(source: str | PathLike[str]) -> Run:
+    """A run folder, or a shipped policy. Its certificate, if it has one, is proved again."""
+    folder = locate_policy(source)
+    try:
+        record = _RunFile.model_validate_json((folder / "run.json").read_text(encoding="utf-8-sig"))
+    except pydantic.ValidationError as error:
+        raise ValueError(f"{folder / 'run.json'}: {field_errors(error)}") from None
+    policy, certificate = load_policy(folder), None
+    if (folder / "certificate.json").exists():
+        certificate = Certificate.load(folder)
+        check(policy, certificate)
+    return Run(record.method, record.seed, record.settings, policy, record.training, certificate)
+
+
+class _RunFile(pydantic.BaseModel):
+    version: Literal[1]
+    method: str
+    seed: int
+    settings: dict[str, Any]
+    training: dict[str, Any]
 
 
 def stamped(record: dict[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from handrail.cli.training import Out, Overwrite
+from handrail.cli.training import Changes, Out, Overwrite, Seed, parse_changes
 
 app = typer.Typer(no_args_is_help=True, help="Reproduce an experiment.")
 
@@ -43,3 +43,37 @@ def jsc(
         )
     for name in ("jsc.png", "results.json"):
         print(out / name)
+
+
+@app.command()
+def grace(out: Out, seed: Seed = 0, changes: Changes = None, overwrite: Overwrite = False) -> None:
+    """Train three networks gracefully, as in Failing with Grace: 500 trajectories and 50 epochs.
+
+    Example: handrail experiment grace --out runs/grace
+    """
+    from handrail.agents.experiments.grace import run_grace
+    from handrail.agents.runs import new_folder
+    from handrail.cli.terminal import print_table, progress_bars
+
+    with new_folder(out, overwrite) as folder, progress_bars() as stage:
+        record = run_grace(folder, seed, parse_changes(changes), stage)
+    rows = []
+    for name, network in record["networks"].items():
+        settings, training = network["settings"], network["training"]
+        first, last = training["history"][0], training["history"][-1]
+        rows.append(
+            (
+                name,
+                "-".join(map(str, settings["hidden"])),
+                f"{settings['min_width']:g}",
+                f"{training['cover_cells']:,}",
+                f"{first['cells']:,}",
+                f"{network['paper_cells']:,}" if network["paper_cells"] else "-",
+                f"{first['violating_volume']:.2f} to {last['violating_volume']:.2f}",
+                f"{training['before']['max_depth']:.3f} to {training['after']['max_depth']:.3f}",
+                f"{network['success_rate']:.1%}",
+            )
+        )
+    cells = ["Cells of the cover", "Cells once refined", "In the paper"]
+    print_table(["Network", "Hidden", "ε_w", *cells, "Violating volume", "Proved depth (m)", "Success"], rows)
+    print(f"\nThe paper's uniform grid has {record['uniform_grid']:,} cells.\n{out / 'grace.png'}")

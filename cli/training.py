@@ -13,6 +13,9 @@ SceneFile = Annotated[Path | None, typer.Option(help="A scene file, in place of 
 DynamicsName = Annotated[
     str | None, typer.Option(help="holonomic, unicycle or inertial. Default: the scene's.")
 ]
+Changes = Annotated[
+    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change a setting. The value is YAML.")
+]
 
 
 def demo(out: Out = Path("runs/demo"), seed: Seed = 0, overwrite: Overwrite = False) -> None:
@@ -44,10 +47,7 @@ def train(
     disturbance: Annotated[
         float | None, typer.Option(help="Each action is scaled by up to 1 ± this.")
     ] = None,
-    changes: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="NAME=VALUE", help="Change a setting. The value is YAML."),
-    ] = None,
+    changes: Changes = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Train one policy and write its run folder.
@@ -62,7 +62,7 @@ def train(
     from handrail.envs.scene import as_scene
     from handrail.envs.simulator import as_dynamics
 
-    settings = dict(map(_setting, changes or []))
+    settings = parse_changes(changes)
     methods.settings_for(method, settings)
     place = as_scene(scene)
     moves = as_dynamics(place, dynamics, disturbance)
@@ -96,6 +96,10 @@ def _findings(run: Any) -> Iterator[str]:
             )
     if run.certificate:
         yield f"proved: {proved_bound(run.certificate.summary())}"
+
+
+def parse_changes(changes: list[str] | None) -> dict[str, Any]:
+    return dict(map(_setting, changes or []))
 
 
 def _setting(change: str) -> tuple[str, Any]:

@@ -76,7 +76,7 @@ def drive(count, steps, scene="H", correction="project", seed=0, samples=2, shie
 
 
 def share_changed(poses, count, seed=0):
-    """Among uniform actions that the oracle finds safe from these poses, the share that the shield changes."""
+    """Of the uniform actions that the oracle finds safe from these poses, the share that is changed."""
     rng = np.random.default_rng(seed)
     starts = poses(rng, count)
     actions = rng.uniform(-1, 1, starts.shape).astype(np.float32)

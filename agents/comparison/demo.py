@@ -8,6 +8,7 @@ from handrail.agents.comparison.report import write_comparison
 from handrail.agents.comparison.results import measure
 from handrail.agents.evaluation import held_out_starts
 from handrail.agents.methods import train
+from handrail.agents.runs import read_run
 from handrail.agents.training.imitation import Progress
 from handrail.envs import h_scene
 
@@ -25,6 +26,9 @@ def run_demo(folder: Path, seed: int, stage: Callable[[str], Progress]) -> dict[
     starts, runs, results = held_out_starts(h_scene(), EPISODES), [], []
     for method, settings in SETTINGS.items():
         runs.append(train(method, seed=seed, settings=settings, progress=stage(f"train {method}")))
+    progress = stage("recheck h-certified")
+    runs.append(read_run("h-certified"))
+    progress(1)
     progress = stage("evaluate and prove")
     for run in runs:
         results.append(measure(run, starts, PROOF_SECONDS))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
@@ -38,10 +39,14 @@ def draw_learning(runs: Sequence[Run], measure: str) -> Figure:
     return figure
 
 
-def draw_paths(scene: Scene, episodes: Episodes, title: str, most: int = 80) -> Figure:
-    """The first paths, and the end of every episode that failed."""
+def draw_paths(scene: Scene, episodes: Episodes, title: str) -> Figure:
     figure = Figure(figsize=(4, 3.6), dpi=130, layout="constrained")
-    axes = figure.subplots()
+    plot_paths(figure.subplots(), scene, episodes, title)
+    return figure
+
+
+def plot_paths(axes: Axes, scene: Scene, episodes: Episodes, title: str, most: int = 80) -> None:
+    """The first paths, and the end of every episode that failed."""
     plot_scene(axes, scene)
     colours = np.where(episodes.success, REACHED, np.where(episodes.collided, COLLIDED, TIMED_OUT))
     paths = episodes.states[:, :most, :2].swapaxes(0, 1)
@@ -50,4 +55,3 @@ def draw_paths(scene: Scene, episodes: Episodes, title: str, most: int = 80) -> 
     x, y = episodes.states[-1, failed, :2].T
     axes.scatter(x, y, c=list(colours[failed]), marker="x", s=14, linewidths=1, zorder=6)
     axes.set_title(title, parse_math=False)
-    return figure

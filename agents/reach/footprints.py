@@ -13,7 +13,15 @@ import shapely
 
 from handrail.agents.reach.convex import area_of, clip, rectangle
 from handrail.envs.compiled import entry, kernel
-from handrail.envs.geometry import Pose, Step, World, pose_at, rotated, squared_distance_to_wall
+from handrail.envs.geometry import (
+    Pose,
+    Step,
+    World,
+    contains_point,
+    pose_at,
+    rotated,
+    squared_distance_to_wall,
+)
 from handrail.envs.polygons import blocked_triangles
 from handrail.envs.scene import Scene
 
@@ -147,13 +155,31 @@ def violation_bounds(
     return areas, depths
 
 
+@kernel
+def _vertex_stays_outside(world: World, centre: Pose, half: Step) -> bool:
+    """A thin robot's under-approximation is empty, but a vertex may be deeper in a wall than it can move."""
+    for corner in range(len(world.corners)):
+        arm_x, arm_y = rotated(centre, world.corners[corner, 0], world.corners[corner, 1])
+        x, y = centre.x + arm_x, centre.y + arm_y
+        if contains_point(world, x, y):
+            continue
+        moves = math.hypot(half[0], half[1]) + world.corners[corner, 2] * half[2] + 4 * world.touch
+        for wall in range(len(world.walls)):
+            if not squared_distance_to_wall(world, wall, x, y) > moves * moves:
+                break
+        else:
+            return True
+    return False
+
+
 @entry(nogil=True)
 def wholly_unsafe(world: World, obstacles: Obstacles, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """For each box of poses, whether its under-approximated footprint leaves the workspace."""
     unsafe = np.zeros(len(low), np.bool_)
     for i in range(len(low)):
         centre, half = _centre_and_half(low, high, i)
-        for piece in range(len(world.pieces) - 1):
+        unsafe[i] = _vertex_stays_outside(world, centre, half)
+        for piece in range(0 if unsafe[i] else len(world.pieces) - 1):
             footprint = under_footprint(world, piece, centre, half)
             for part in parts_outside(obstacles, footprint, centre.x, centre.y):
                 unsafe[i] |= area_of(part) > world.touch * world.radius

@@ -27,11 +27,12 @@ class GraceSettings(ImitationSettings):
     epochs: int = 50
     steps_per_epoch: int = 100
     retraining_rate: float = 3e-3
-    penalty_weight: float = 10_000.0  # λ_S
+    penalty_weight: float = 5000.0  # λ_S
     min_width: float = 0.1  # ε_w, m
     min_angle: float = 0.1  # ε_w, rad
     tolerance: float = 0.002  # ε_Vp, m²
     regions: tuple[Region, ...] = ()
+    tightening: int = 24  # rounds that narrow the final bound to safe poses; 0 gives the paper's bound
     bounds: str = "affine"  # or "interval", as in the paper
 
     def __post_init__(self) -> None:
@@ -67,11 +68,13 @@ def train_gracefully(
         bound = test.bound(cells)
         history.append(bound.summary())
         if epoch == 0:
-            before = test.tight_bound(cells)
+            before = test.tight_bound(cells, settings.tightening)
         if epoch < settings.epochs:
             retrainer.retrain(bound)
         progress(0.15 + 0.85 * (epoch + 1) / (settings.epochs + 1))
-    return GracefulRun(policy, before, test.tight_bound(cells), len(cover.cells), history)
+    return GracefulRun(
+        policy, before, test.tight_bound(cells, settings.tightening), len(cover.cells), history
+    )
 
 
 class _Retrainer:

@@ -15,7 +15,7 @@ from handrail.envs.observation import encoding_of, observe
 
 Progress = Callable[[float], None]
 """Told the share of the work that is done."""
-ACTIVATIONS = {
+ACTIVATIONS: dict[str, type[nn.Module]] = {
     "tanh": nn.Tanh,
     "relu": nn.ReLU,
     "leaky_relu": nn.LeakyReLU,
@@ -41,11 +41,16 @@ class ImitationSettings:
     regularisation: float = 1e-6  # λ_R, on the squared weights
 
     def __post_init__(self) -> None:
-        if self.activation not in ACTIVATIONS:
-            raise ValueError(f"unknown activation {self.activation!r}; use one of {', '.join(ACTIVATIONS)}")
+        activation_named(self.activation)
         require_positive(self, "trajectories", "imitation_steps", "batch_size", "imitation_rate")
         if min(self.hidden, default=1) < 1 or self.clearance < 0 or self.regularisation < 0:
             raise ValueError("hidden sizes must be positive, and clearance and regularisation not negative")
+
+
+def activation_named(name: str) -> type[nn.Module]:
+    if name not in ACTIVATIONS:
+        raise ValueError(f"unknown activation {name!r}; use one of {', '.join(ACTIVATIONS)}")
+    return ACTIVATIONS[name]
 
 
 def require_positive(settings: object, *names: str) -> None:
@@ -77,7 +82,7 @@ def imitate(loss: ImitationLoss, seed: int, progress: Progress = no_progress) ->
         for inputs, outputs in itertools.pairwise(
             (loss.observations.shape[1], *settings.hidden, loss.actions.shape[1])
         ):
-            layers += [nn.Linear(inputs, outputs), ACTIVATIONS[settings.activation]()]
+            layers += [nn.Linear(inputs, outputs), activation_named(settings.activation)()]
     module = nn.Sequential(*layers[:-1], nn.Tanh())
     optimiser = torch.optim.Adam(module.parameters(), settings.imitation_rate, fused=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, settings.imitation_steps)

@@ -5,12 +5,15 @@ import math
 
 import numpy as np
 import torch
+from scipy.ndimage import distance_transform_edt
 from torch import Tensor, nn
 
 from handrail.agents.reach.cells import Cover
 from handrail.agents.reach.reach_sets import observation_bounds
 from handrail.envs import Dynamics, Scene
 from handrail.envs.observation import encoding_of
+
+PULL = 0.1  # the weight of a reach set's squared distance from the safe cells
 
 
 def propagate_intervals(module: nn.Sequential, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
@@ -32,30 +35,37 @@ def linearised_range(module: nn.Sequential, low: Tensor, high: Tensor) -> tuple[
     return (outputs[:, 0] - radius).clamp(-1, 1), (outputs[:, 0] + radius).clamp(-1, 1)
 
 
-class SafeVolume:
-    """The volume that a box shares with a cover's safe cells, from a table of running sums.
+class SafeCells:
+    """A cover's safe cells, as tables that torch can interpolate.
 
-    Lengths are in least cells. The table holds three turns of θ, so a box may cross 0 or 2π.
+    Positions are in least cells. The tables hold three turns of θ, so a box may cross 0 or 2π.
     """
 
-    def __init__(self, cover: Cover) -> None:
+    def __init__(self, cover: Cover, metres: np.ndarray) -> None:
         marks = np.zeros(np.add(cover.tree.shape, 1))
         ends = np.stack(cover.tree.spans(cover.safe))
         for i, j, k in itertools.product((0, 1), repeat=3):
             np.add.at(marks, (ends[i, :, 0], ends[j, :, 1], ends[k, :, 2]), (-1) ** (i + j + k))
         safe = np.tile(_running_sums(marks)[:-1, :-1, :-1], 3)
-        self.table = torch.from_numpy(_running_sums(np.pad(safe, (1, 0))))[None, None]
-        self.origin = torch.tensor([0, 0, -cover.tree.shape[2]])
-        self.corners = torch.tensor(list(itertools.product((0.0, 1.0), repeat=3)), dtype=torch.float64)
-        self.signs = (2 * self.corners - 1).prod(dim=1)
+        self._sums = torch.from_numpy(_running_sums(np.pad(safe, (1, 0))))
+        self._distances = torch.from_numpy(distance_transform_edt(safe == 0, sampling=metres))
+        self._origin = torch.tensor([0, 0, -cover.tree.shape[2]])
+        self._corners = torch.tensor(list(itertools.product((0.0, 1.0), repeat=3)), dtype=torch.float64)
 
-    def __call__(self, low: Tensor, high: Tensor) -> Tensor:
-        corners = low[:, None] + (high - low)[:, None] * self.corners - self.origin
-        unit = 2 * corners / (torch.tensor(self.table.shape[2:]) - 1) - 1
-        sums = nn.functional.grid_sample(
-            self.table, unit.flip(-1)[None, None], padding_mode="border", align_corners=True
-        )
-        return sums[0, 0, 0] @ self.signs
+    def shared_volume(self, low: Tensor, high: Tensor) -> Tensor:
+        corners = low[:, None] + (high - low)[:, None] * self._corners
+        return self._interpolate(self._sums, corners) @ (2 * self._corners - 1).prod(dim=1)
+
+    def distance(self, points: Tensor) -> Tensor:
+        """In metres, to the centre of the nearest safe cell of the least size."""
+        return self._interpolate(self._distances, points[:, None] - 0.5)[:, 0]
+
+    def _interpolate(self, table: Tensor, points: Tensor) -> Tensor:
+        unit = 2 * (points - self._origin) / (torch.tensor(table.shape) - 1) - 1
+        grid = unit.flip(-1)[None, None]
+        return nn.functional.grid_sample(table[None, None], grid, padding_mode="border", align_corners=True)[
+            0, 0, 0
+        ]
 
 
 def _running_sums(values: np.ndarray) -> np.ndarray:
@@ -63,22 +73,27 @@ def _running_sums(values: np.ndarray) -> np.ndarray:
 
 
 class Penalty:
-    """V(C′)² for each cell, where V = vol(C′)^⅓ − vol(C′ ∩ safe cells)^⅓ and C′ is its reach set."""
+    """V(C′)² for each cell, where V = vol(C′)^⅓ − vol(C′ ∩ safe cells)^⅓ and C′ is its reach set.
+
+    V alone gives no direction to a reach set that misses the safe cells, and those are the worst. So the
+    squared distance from its centre to the safe cells is added.
+    """
 
     def __init__(self, scene: Scene, dynamics: Dynamics, cover: Cover, method: str) -> None:
         self.encoding, self.dynamics, self.cover = encoding_of(scene), dynamics, cover
         self.action_range = propagate_intervals if method == "interval" else linearised_range
-        self.safe_volume = SafeVolume(cover)
         self.pitch = torch.tensor(np.subtract(cover.tree.high, cover.tree.low) / cover.tree.shape)
+        self.safe = SafeCells(cover, self.pitch.numpy() * (1, 1, scene.world().radius))
         self.unit = (float(self.pitch.prod()) / (2 * math.pi)) ** (1 / 3)  # the paper's δ scales θ by 1 / 2π
 
     def __call__(self, module: nn.Sequential, low: np.ndarray, high: np.ndarray) -> Tensor:
         seen = (torch.from_numpy(side).float() for side in observation_bounds(self.encoding, low, high))
         least, most = self.action_range(module, *seen)
         reach_low, reach_high = self._moved(low, least, -1), self._moved(high, most, 1)
-        whole, safe = (reach_high - reach_low).prod(dim=1), self.safe_volume(reach_low, reach_high)
+        whole, safe = (reach_high - reach_low).prod(dim=1), self.safe.shared_volume(reach_low, reach_high)
         # The offset keeps the cube root's slope finite.
-        return (self.unit * ((whole + 1e-2) ** (1 / 3) - (safe + 1e-2) ** (1 / 3))).square()
+        outside = self.unit * ((whole + 1e-2) ** (1 / 3) - (safe + 1e-2) ** (1 / 3))
+        return outside.square() + PULL * self.safe.distance((reach_low + reach_high) / 2).square()
 
     def _moved(self, corner: np.ndarray, action: Tensor, side: int) -> Tensor:
         """A corner of the reach set, in least cells."""

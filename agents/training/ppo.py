@@ -12,7 +12,7 @@ from handrail.agents.evaluation import episode_limit
 from handrail.agents.networks import Network
 from handrail.agents.policy import Policy
 from handrail.agents.sb3 import as_sb3
-from handrail.agents.training.imitation import Progress, no_progress, require_positive
+from handrail.agents.training.imitation import Progress, activation_named, no_progress, require_positive
 from handrail.envs import Dynamics, Scene
 from handrail.shield import VectorShield
 
@@ -26,15 +26,17 @@ class PPOSettings:
     rollout: int = 64  # steps of each env between updates
     batch_size: int = 512
     epochs: int = 6
-    rate: float = 1e-3
-    gamma: float = 0.98
+    rate: float = 2e-3
+    gamma: float = 0.95
     gae_lambda: float = 0.9
     log_std_init: float = -0.5
     hidden: tuple[int, ...] = (64, 64)
-    collision_penalty: float = 5.0
+    activation: str = "relu"
+    collision_penalty: float = 2.0
 
     def __post_init__(self) -> None:
         require_positive(self, "steps", "envs", "rollout", "batch_size", "epochs", "rate", "gamma")
+        activation_named(self.activation)
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,11 @@ def train_ppo(
         n_epochs=settings.epochs,
         gamma=settings.gamma,
         gae_lambda=settings.gae_lambda,
-        policy_kwargs={"log_std_init": settings.log_std_init, "net_arch": list(settings.hidden)},
+        policy_kwargs={
+            "log_std_init": settings.log_std_init,
+            "net_arch": list(settings.hidden),
+            "activation_fn": activation_named(settings.activation),
+        },
         seed=seed,
         device="cpu",
     )

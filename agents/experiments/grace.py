@@ -1,0 +1,64 @@
+"""The experiment of Failing with Grace, Section 4: three networks, each with its own threshold ε_w.
+
+The paper gives neither the shapes nor the thresholds, so they are ours. As in the paper, bounds come from
+interval propagation, and ε_w applies to θ scaled by 1 / 2π.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from handrail.agents.comparison.figures import plot_paths
+from handrail.agents.evaluation import Episodes, evaluate, held_out_starts
+from handrail.agents.methods import train
+from handrail.agents.runs import Run, write_record
+from handrail.agents.training.imitation import Progress
+
+NETWORKS = {"phi1": ((50, 50, 50), 0.1), "phi2": ((100, 100), 0.15), "phi3": ((50, 50), 0.2)}
+PAPER_CELLS = {"phi1": 6990, "phi3": 5536}  # after the first refinement
+UNIFORM_GRID = 14_000  # cells of 0.1 × 0.1 × 0.2π
+
+
+def run_grace(
+    folder: Path, seed: int, changes: Mapping[str, Any], stage: Callable[[str], Progress]
+) -> dict[str, Any]:
+    """Fill `folder` with a run for each network, grace.png and results.json. Returns what that holds."""
+    networks, shown = {}, {}
+    for name, (hidden, width) in NETWORKS.items():
+        settings = {
+            "hidden": hidden,
+            "min_width": width,
+            "min_angle": 2 * math.pi * width,
+            "bounds": "interval",
+        }
+        run = train("graceful", seed=seed, settings={**settings, **changes}, progress=stage(f"train {name}"))
+        episodes = evaluate(run.policy, held_out_starts(run.policy.scene, 1000))
+        run.write(folder / name)
+        networks[name] = {**episodes.summary(), "paper_cells": PAPER_CELLS.get(name), **run.record()}
+        shown[name] = run, episodes
+    _draw(shown).savefig(folder / "grace.png")
+    record = {"uniform_grid": UNIFORM_GRID, "networks": networks}
+    write_record(folder / "results.json", record)
+    return record
+
+
+def _draw(shown: Mapping[str, tuple[Run, Episodes]]) -> Figure:
+    figure = Figure(figsize=(11, 6.4), dpi=110, layout="constrained")
+    curves, paths = figure.subplots(2, 3)
+    measures = {
+        "violating_volume": "Violating volume (m² × turns)",
+        "max_area": "Worst cell's area (m²)",
+        "cells": "Cells",
+    }
+    for axes, (measure, title) in zip(curves, measures.items(), strict=True):
+        for name, (run, _) in shown.items():
+            axes.plot([epoch[measure] for epoch in run.training["history"]], label=name, linewidth=2)
+        axes.set(title=title, xlabel="epoch", ylim=(0, None))
+        axes.spines[["top", "right"]].set_visible(False)
+    curves[0].legend(frameon=False)
+    for axes, (name, (run, episodes)) in zip(paths, shown.items(), strict=True):
+        plot_paths(axes, run.policy.scene, episodes, f"{name}: {episodes.success.mean():.1%} reach the goal")
+    return figure

@@ -1,0 +1,47 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.vector import AutoresetMode
+from sb3_contrib import MaskablePPO
+from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor, VecNormalize
+
+from handrail.agents import as_sb3
+from handrail.shield import Shield, VectorShield
+
+H = "handrail/HWorkspace-v0"
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+@pytest.mark.parametrize("shielded", [False, True])
+def test_the_adapter_equals_sb3s_own_vector_env(mode, shielded):
+    vector, single = (VectorShield, Shield) if shielded else (lambda env: env,) * 2
+    ours = as_sb3(vector(gym.make_vec(H, 5, max_episode_steps=12, autoreset_mode=mode)))
+    theirs = DummyVecEnv([lambda: single(gym.make(H, max_episode_steps=12))] * 5)
+    ours.seed(4), theirs.seed(4)
+    np.testing.assert_equal(ours.reset(), theirs.reset())
+    ends = set()
+    for actions in np.random.default_rng(0).uniform(-1, 1, (60, 5, 3)):
+        (*result, infos), (*expected, expected_infos) = ours.step(actions), theirs.step(actions)
+        np.testing.assert_equal(result, expected)
+        for done, info, other in zip(result[2], infos, expected_infos, strict=True):
+            names = other.keys() if done else {"cost", "is_success", "TimeLimit.truncated"}
+            np.testing.assert_equal(
+                {name: info[name] for name in names}, {name: other[name] for name in names}
+            )
+            assert ("terminal_observation" in info) == done
+            ends |= {info["TimeLimit.truncated"]} if done else set()
+    assert True in ends
+    assert shielded or False in ends
+
+
+def test_maskable_ppo_never_needs_a_correction():
+    envs, infos = VectorShield(gym.make_vec(H, 8, discrete=True)), []
+    model = MaskablePPO("MlpPolicy", VecNormalize(VecMonitor(as_sb3(envs))), n_steps=128, n_epochs=1, seed=0)
+    model.learn(1024, callback=lambda variables, _: infos.extend(variables["infos"]) or True)
+    assert len(infos) == 1024
+    assert not any(info["intervened"] or info["cost"] for info in infos)
+
+
+def test_an_env_that_cannot_reset_one_copy_is_refused():
+    with pytest.raises(ValueError, match="cannot reset one env"):
+        as_sb3(gym.make_vec("CartPole-v1", 2))
