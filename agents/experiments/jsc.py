@@ -78,7 +78,7 @@ class Tally(VectorWrapper):
     def __init__(self, envs: VectorEnv) -> None:
         super().__init__(envs)
         self.steps = self.crashes = self.lapses = 0
-        self.successes: list[bool] = []
+        self.outcomes: list[tuple[int, bool]] = []  # when each episode ended, and whether it succeeded
         self.recoveries: list[int] = []
         self._lapsed = np.zeros(self.num_envs, np.int64)
 
@@ -91,18 +91,18 @@ class Tally(VectorWrapper):
         sound = info["on_model"] & info.get("in_invariant", True) & ~crashed
         self.steps += self.num_envs
         self.crashes += int(crashed.sum())
-        self.successes += info["is_success"][done].tolist()
+        self.outcomes += [(self.steps, success) for success in info["is_success"][done].tolist()]
         self.lapses += int((~sound & (self._lapsed == 0)).sum())
         self.recoveries += self._lapsed[sound & (self._lapsed > 0)].tolist()
         self._lapsed = (self._lapsed + 1) * (~sound & ~done)
         return result
 
     def summary(self) -> dict[str, float | None]:
-        """`late_success` is over the last fifth of the episodes. None stands for a mean of nothing."""
-        late = self.successes[len(self.successes) * 4 // 5 :]
+        """`late_success` is over the episodes that ended in the second half. None is a mean of nothing."""
+        late = [success for step, success in self.outcomes if 2 * step > self.steps]
         return {
             "steps": self.steps,
-            "episodes": len(self.successes),
+            "episodes": len(self.outcomes),
             "crashes": self.crashes,
             "late_success": _mean(late),
             "lapses": self.lapses,
