@@ -20,9 +20,11 @@ def test_with_an_accurate_model_only_the_unshielded_learner_crashes(study, steps
     assert (shielded["crashes"], shielded["lapses"]) == (0, 0)
 
 
-def test_q_learning_learns_to_park():
-    assert train_once(STUDIES["car-q"], "no shield", 0.0, 0, 6_400)["late_success"] < 0.7
-    assert train_once(STUDIES["car-q"], "no shield", 0.0, 0, 204_800)["late_success"] > 0.9
+def test_q_learning_learns_to_park(monkeypatch):
+    case = STUDIES["car-q"], "no shield", 0.0, 0, 204_800
+    assert train_once(*case)["late_success"] > 0.9
+    monkeypatch.setattr("handrail.agents.experiments.jsc_learners.LEARNING_RATE", 0.0)
+    assert train_once(*case)["late_success"] < 0.5
 
 
 def test_a_lapse_is_timed_from_its_first_step_and_ends_with_its_episode():
