@@ -7,6 +7,7 @@ from os import PathLike
 
 import numpy as np
 import shapely
+from pydantic import ConfigDict
 
 from handrail.agents.policy import Policy
 from handrail.agents.reach.cells import CellTree
@@ -22,6 +23,8 @@ class Region:
     `outline` is a list of points or a shapely polygon. `tolerance` is in m²; None keeps the general one.
     A cell takes the greatest weight and the least tolerance of the regions that it meets.
     """
+
+    __pydantic_config__ = ConfigDict(extra="forbid")  # when it is read from a setting
 
     outline: Sequence[tuple[float, float]]
     weight: float = 1.0

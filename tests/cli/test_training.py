@@ -1,0 +1,108 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import imageio.v2 as imageio
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from handrail.agents import load_policy, playback
+from handrail.agents.comparison import demo
+from handrail.cli.main import app
+from handrail.envs import Dynamics
+from handrail.envs.drawing import pygame
+
+HANDRAIL = Path(sys.executable).with_name("handrail")
+
+
+def invoke(*arguments):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def test_the_demo_writes_its_table_results_report_and_video(tmp_path, monkeypatch):
+    quick = {"trajectories": 100, "imitation_steps": 1000}
+    small = {
+        "ppo-shield": {"steps": 150_000},
+        "ppo-penalty": {"steps": 20_000},
+        "imitation": quick,
+        "graceful": quick | {"epochs": 1, "min_width": 0.2, "min_angle": 0.2, "tightening": 2},
+    }
+    for name, value in {"SETTINGS": small, "EPISODES": 100, "PROOF_SECONDS": 0.3}.items():
+        monkeypatch.setattr(demo, name, value)
+    table = invoke("demo", "--out", out := tmp_path / "demo")
+
+    methods = json.loads((out / "results.json").read_text())["methods"]
+    assert list(methods) == [*small, "certified"]
+    assert methods["ppo-shield"]["training_collisions"] == 0 < methods["ppo-penalty"]["training_collisions"]
+    assert methods["ppo-shield"]["success_rate"] >= 0.95
+    assert methods["certified"]["max_penetration"] == 0 < methods["graceful"]["max_penetration"]
+    page = (out / "report.html").read_text()
+    for name, method in methods.items():
+        assert method["shield_on"]["collisions"] == 0
+        assert re.search(rf"{name} .* {method['shield_off']['success_rate']:.1%}", table)
+        assert f">{name}</th>" in page
+        assert load_policy(out / name).act([[1, 2, 0]]).shape == (1, 3)
+    assert set(re.findall(r'(?:src|href)="(.{5})', page)) == {"data:"}
+    with imageio.get_reader(out / "episodes.gif") as film:
+        assert len(film) > 20
+
+
+def test_a_trained_policy_opens_in_a_fresh_process(tmp_path):
+    invoke("train", "ppo-shield", "--out", tmp_path, "--dynamics", "unicycle", "--set", "steps=4096")
+    script = (
+        "import sys; from handrail.agents import load_policy as f; print(*f(sys.argv[1]).act([[1, 2, 0]])[0])"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True)
+    assert np.float32(printed.split()).tolist() == load_policy(tmp_path).act([[1, 2, 0]])[0].tolist()
+    assert json.loads((tmp_path / "run.json").read_text())["training"]["steps"] == 4096
+    with pytest.raises(ValueError, match="already holds a run"):
+        invoke("train", "imitation", "--out", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["train", "dqn"], "unknown method 'dqn'"),
+        (["train", "graceful", "--set", "epoch=3"], "no setting 'epoch'"),
+        (["train", "graceful", "--set", "epochs=many"], "epochs: Input should be a valid integer"),
+        (
+            ["train", "graceful", "--set", "regions=[{outline: [[0, 0], [1, 0], [1, 1]], wieght: 2}]"],
+            "wieght",
+        ),
+        (["train", "graceful", "--set", "epochs"], "NAME=VALUE"),
+    ],
+)
+def test_a_mistake_is_named_and_nothing_is_written(tmp_path, arguments, cause):
+    with pytest.raises(ValueError, match=cause):
+        invoke(*arguments, "--out", tmp_path / "run")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_mistake_is_one_line_and_exit_code_2():
+    result = subprocess.run([HANDRAIL, "play", "no-such-policy"], capture_output=True, text=True)
+    assert (result.returncode, result.stderr.count("\n")) == (2, 1)
+    assert "h-graceful" in result.stderr
+
+
+@pytest.mark.parametrize("name", ["film.gif", "film.mp4"])
+def test_play_records_a_film_and_keeps_an_existing_one(tmp_path, name):
+    command = ["play", "h-imitation", "--shield", "--episodes", 1, "--video", tmp_path / name]
+    steps = int(re.search(r"goal after (\d+) steps", invoke(*command))[1])
+    assert len(imageio.mimread(tmp_path / name, memtest=False)) == steps + 1
+    with pytest.raises(ValueError, match="exists already"):
+        invoke(*command)
+
+
+def test_keys_drive_the_robot(monkeypatch):
+    class Held:
+        def __getitem__(self, key):
+            return key in (pygame.K_LEFT, pygame.K_w)
+
+    monkeypatch.setattr(pygame.key, "get_pressed", Held)
+    assert playback.keyboard_driver(Dynamics())(None).tolist() == [-0.5, 0.5, 0]
+    assert playback.keyboard_driver(Dynamics("unicycle"))(None).tolist() == [0.5, 0.5]
