@@ -17,7 +17,7 @@ from handrail.agents.reach.figure import draw_reach_sets
 from handrail.agents.runs import Run
 from handrail.agents.training.graceful import GraceSettings, train_gracefully
 from handrail.agents.training.imitation import ImitationSettings, Progress, no_progress, train_imitation
-from handrail.agents.training.ppo import PPOSettings, ShieldedPPOSettings, train_ppo
+from handrail.agents.training.ppo import UNICYCLE_DEFAULTS, PPOSettings, ShieldedPPOSettings, train_ppo
 from handrail.envs import Dynamics, Scene, h_scene
 from handrail.envs.checks import field_errors
 from handrail.envs.simulator import as_dynamics
@@ -102,6 +102,8 @@ def train(
     """Train one policy, by default on the H. `settings` changes fields of the method's dataclass."""
     chosen, start = settings_for(method, settings), time.perf_counter()
     scene = scene or h_scene()
+    if isinstance(chosen, PPOSettings) and as_dynamics(scene, dynamics).name == "unicycle":
+        chosen = settings_for(method, {**UNICYCLE_DEFAULTS, **(settings or {})})
     with _one_thread():
         job = scene, as_dynamics(scene, dynamics), chosen, seed, progress
         policy, measured, certificate, attachments = METHODS[method].train(*job)

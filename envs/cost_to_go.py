@@ -16,9 +16,11 @@ from handrail.envs.scene import Scene
 HEADINGS = 48
 USUAL_POSITIONS = 40_000  # more only where the grid would be too coarse to find a door
 MOST_POSITIONS = 160_000
-SIDEWAYS = 6.0  # what a metre across its heading costs a unicycle, which must shuffle
-TOLL = 0.0
-BERTH = 1
+# For a unicycle:
+SIDEWAYS, SLIP = 6.0, 12.0  # what a metre across its heading costs in the first estimate, and in the sweeps
+REVERSE = 2.0  # what a metre backwards costs; a policy that mostly drives forwards is easier to learn
+BERTH = 3  # nodes from a wall within which a metre costs more, up to double
+SWEEPS = 6
 
 
 class CostToGo(NamedTuple):
@@ -35,15 +37,19 @@ class CostToGo(NamedTuple):
 
 
 def cost_to_go(scene: Scene, dynamics: str = "holonomic") -> CostToGo:
-    return _cost_to_go(scene.workspace, scene.robot, scene.goal, dynamics == "unicycle")
+    return _cost_to_go(scene.workspace, scene.robot, scene.goal, scene.tolerance, dynamics == "unicycle")
 
 
 @lru_cache(maxsize=4)
 def _cost_to_go(
-    workspace: shapely.Polygon, robot: shapely.Polygon, goal: tuple[float, float, float], wheeled: bool
+    workspace: shapely.Polygon,
+    robot: shapely.Polygon,
+    goal: Step,
+    tolerance: tuple[float, float],
+    wheeled: bool,
 ) -> CostToGo:
     """Dijkstra's algorithm from the goal through the safe poses, and then a fill of the rest."""
-    scene = Scene(workspace, robot, goal)
+    scene = Scene(workspace, robot, goal, tolerance)
     left, bottom, right, top = scene.bounds
     width = 2 * shapely.maximum_inscribed_circle(robot).length
     usual, finest = (
@@ -54,33 +60,48 @@ def _cost_to_go(
     pitch = (spacing, spacing, TAU / HEADINGS)
     safe = _safe_nodes(scene.world(), (left, bottom, spacing), shape)
 
-    values = _beside_goal(scene, safe, (left, bottom, 0.0), pitch)
+    values = _beside_goal(scene, safe, (left, bottom, 0.0), pitch, 2 / 3 * tolerance[0] * wheeled)
+    at_goal, tolls = np.isfinite(values), _tolls(safe, BERTH * wheeled)
     moves, lengths = _moves(pitch, wheeled)
     stride = float(np.hypot(*moves[:, :2].T).max() * spacing)
-    world = scene.world(stride if stride > width else 0.0)
-    near = ~safe
-    for _ in range(BERTH):
-        near = _widened(near)
-    tolls = np.where(safe, 1 + np.float32(TOLL) * near, np.float32(np.inf))
-    _spread(values, tolls, moves, lengths, world, (left, bottom, spacing), stride > width)
+    may_jump = stride > width
+    _spread(values, tolls, moves, lengths, scene.world(stride * may_jump), (left, bottom, spacing), may_jump)
+    if wheeled and not may_jump:
+        nodes = np.flatnonzero(np.isfinite(values) & ~at_goal)
+        arcs = _arcs(spacing, max(spacing, min(pitch[2], width / 2)))
+        _drive(values, tolls, nodes[np.argsort(values.ravel()[nodes])], *arcs)
     reachable = _widened(np.isfinite(values))
     _fill(values, *_moves(pitch, False))
     return CostToGo(values, left, bottom, spacing, reachable)
 
 
-def _beside_goal(scene: Scene, safe: np.ndarray, corner: Step, pitch: Step) -> np.ndarray:
-    """The distance to the goal at the nodes round it, the safe ones if there are any; elsewhere infinity."""
+def _beside_goal(scene: Scene, safe: np.ndarray, corner: Step, pitch: Step, radius: float) -> np.ndarray:
+    """The distance to the goal at the nodes next to it or within `radius`, and elsewhere infinity.
+
+    Only safe nodes get one, if there are any.
+    """
     nearest = np.round(np.subtract(scene.goal, corner) / pitch).astype(int)
-    nodes = nearest + list(itertools.product((-1, 0, 1), repeat=3))
+    span = min(int(radius / pitch[0]) + 1, max(safe.shape))
+    nodes = nearest + np.mgrid[-span : span + 1, -span : span + 1, -1:2].reshape(3, -1).T
     nodes[:, 2] %= HEADINGS
     nodes = nodes[((nodes >= 0) & (nodes < safe.shape)).all(axis=1)]
     offsets = goal_offsets(scene, nodes * pitch + corner)
     beside = (np.abs(offsets) <= pitch).all(axis=1)
+    beside |= (np.hypot(*offsets[:, :2].T) <= radius) & (np.abs(offsets[:, 2]) <= pitch[2])
     if (beside & safe[tuple(nodes.T)]).any():
         beside &= safe[tuple(nodes.T)]
     values = np.full(safe.shape, np.inf, np.float32)
     values[tuple(nodes[beside].T)] = np.linalg.norm(offsets[beside], axis=1)
     return values
+
+
+def _tolls(safe: np.ndarray, berth: int) -> np.ndarray:
+    """The factor on the length of a move to each node: 1 in the open, more within `berth` of a wall."""
+    near, tolls = ~safe, np.where(safe, np.float32(1), np.float32(np.inf))
+    for _ in range(berth):
+        near = _widened(near)
+        tolls += np.float32(1 / berth) * near
+    return tolls
 
 
 def _widened(nodes: np.ndarray) -> np.ndarray:
@@ -108,7 +129,22 @@ def _moves(pitch: Step, wheeled: bool) -> tuple[np.ndarray, np.ndarray]:
     x, y, turn = (moves * pitch).T
     heading = np.arange(HEADINGS)[:, None] * pitch[2] + turn / 2
     along, across = x * np.cos(heading) + y * np.sin(heading), y * np.cos(heading) - x * np.sin(heading)
-    return moves, np.sqrt(along**2 + (across * (SIDEWAYS if wheeled else 1)) ** 2 + turn**2)
+    if wheeled:  # the search runs from the goal, so a move ahead is driven backwards
+        along, across = np.where(along > 0, REVERSE * along, along), SIDEWAYS * across
+    return moves, np.sqrt(along**2 + across**2 + turn**2)
+
+
+def _arcs(spacing: float, stride: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A unicycle's moves: shifts in nodes from each heading (HEADINGS, n, 2), turns (n,) and lengths (n,).
+
+    Two slips sideways stand for the shuffling that frees it where a whole turn does not fit.
+    """
+    driven = [(a, 0, turn) for a in (-stride, 0, stride) for turn in (-1, 0, 1) if a or turn]
+    ahead, across, turns = np.array([*driven, (0, spacing, 0), (0, -spacing, 0)]).T
+    heading = (np.arange(HEADINGS)[:, None] + turns / 2) * (TAU / HEADINGS)
+    shifts = np.exp(1j * heading) * (ahead + 1j * across) / spacing
+    lengths = np.hypot(np.where(ahead < 0, REVERSE * ahead, ahead), turns * (TAU / HEADINGS))
+    return np.stack([shifts.real, shifts.imag], axis=-1), turns.astype(int), lengths + SLIP * np.abs(across)
 
 
 @kernel
@@ -164,6 +200,47 @@ def _spread(
                 if not (may_jump and collides(world, _pose_of(grid, i, j, k), step)):
                     values[a, b, c] = reached
                     heapq.heappush(frontier, (reached, (a * rows + b) * HEADINGS + c))
+
+
+@entry
+def _drive(
+    values: np.ndarray,
+    tolls: np.ndarray,
+    nodes: np.ndarray,
+    shifts: np.ndarray,
+    turns: np.ndarray,
+    lengths: np.ndarray,
+) -> None:
+    """Value iteration over arcs that end between nodes.
+
+    On the grid alone, sliding sideways to the goal looks cheap, which makes a minimum where the robot stalls.
+    """
+    rows = values.shape[1]
+    for _ in range(SWEEPS):
+        for node in nodes:
+            i, j, k = node // (rows * HEADINGS), node // HEADINGS % rows, node % HEADINGS
+            best = math.inf
+            for arc in range(len(turns)):
+                after = _known_value(
+                    values, i + shifts[k, arc, 0], j + shifts[k, arc, 1], _turned(k, turns[arc])
+                )
+                best = min(best, after + lengths[arc] * tolls[i, j, k])
+            if best < math.inf:
+                values[i, j, k] = best
+
+
+@kernel
+def _known_value(values: np.ndarray, column: float, row: float, k: int) -> float:
+    """Bilinear interpolation among the nodes that have a value; infinity if they weigh half or less."""
+    i, along_x = _locate(column, values.shape[0] - 1)
+    j, along_y = _locate(row, values.shape[1] - 1)
+    total = share = 0.0
+    for a, weight_x in ((i, 1 - along_x), (i + 1, along_x)):
+        for b, weight_y in ((j, 1 - along_y), (j + 1, along_y)):
+            if values[a, b, k] < math.inf:
+                total += weight_x * weight_y * values[a, b, k]
+                share += weight_x * weight_y
+    return total / share if share > 0.5 else math.inf
 
 
 @entry

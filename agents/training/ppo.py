@@ -5,6 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+import torch
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from stable_baselines3 import PPO
 
@@ -17,6 +18,17 @@ from handrail.envs import Dynamics, Scene
 from handrail.shield import VectorShield
 
 CURVE_POINTS = 50
+# A unicycle's policy must switch between driving and turning within centimetres, or it stalls.
+UNICYCLE_DEFAULTS = {
+    "steps": 1_500_000,
+    "rate": 1e-3,
+    "gamma": 0.98,
+    "hidden": (128, 64),
+    "activation": "tanh",
+    "sharpness": 4.0,
+    "anneal": True,
+    "episode_steps": 120,
+}
 
 
 @dataclass(frozen=True)
@@ -33,10 +45,15 @@ class PPOSettings:
     hidden: tuple[int, ...] = (64, 64)
     activation: str = "relu"
     collision_penalty: float = 2.0
+    sharpness: float = 0.0  # the spread of the first layer's initial weights on x and y; 0 keeps SB3's
+    anneal: bool = False  # whether the rate falls to 0 over the second half
+    episode_steps: int = 0  # cuts training episodes short, for more varied starts; 0 does not
 
     def __post_init__(self) -> None:
         require_positive(self, "steps", "envs", "rollout", "batch_size", "epochs", "rate", "gamma")
         activation_named(self.activation)
+        if not (0 <= self.sharpness < np.inf and self.episode_steps >= 0):
+            raise ValueError("sharpness and episode_steps must be finite and not negative")
 
 
 @dataclass(frozen=True)
@@ -92,7 +109,7 @@ def train_ppo(
         "handrail/Workspace-v0",
         settings.envs,
         scene=replace(scene, start=None),  # learn to reach the goal from anywhere
-        max_episode_steps=episode_limit(scene, dynamics),
+        max_episode_steps=settings.episode_steps or episode_limit(scene, dynamics),
         dynamics=dynamics,
         collision_penalty=settings.collision_penalty,
         autoreset_mode=AutoresetMode.SAME_STEP,
@@ -105,7 +122,7 @@ def train_ppo(
     model = PPO(
         "MlpPolicy",
         as_sb3(recorder),
-        learning_rate=settings.rate,
+        learning_rate=lambda left: settings.rate * (min(1, 2 * left) if settings.anneal else 1),
         n_steps=settings.rollout,
         batch_size=settings.batch_size,
         n_epochs=settings.epochs,
@@ -119,5 +136,16 @@ def train_ppo(
         seed=seed,
         device="cpu",
     )
+    if settings.sharpness:
+        for network in (model.policy.mlp_extractor.policy_net, model.policy.mlp_extractor.value_net):
+            _sharpen(network[0], settings.sharpness)
     model.learn(budget)
     return Policy.of(Network.from_sb3(model), scene, dynamics), recorder.experience
+
+
+@torch.no_grad()
+def _sharpen(layer: Any, sharpness: float) -> None:
+    """Make each unit of a first layer switch across a random line of the map, not blur over all of it."""
+    units = len(layer.weight)
+    layer.weight[:, :2], layer.weight[:, 2:4] = sharpness * torch.randn(units, 2), torch.randn(units, 2)
+    layer.bias[:] = -(layer.weight[:, :2] * (2 * torch.rand(units, 2) - 1)).sum(dim=1)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import pydantic
 import yaml
@@ -19,6 +19,7 @@ MOST_VALUES = 2_000_000  # with every alias written out
 DEEPEST = 16
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False, ".nan": float("nan")}
 _WORDS |= {".inf": float("inf"), "-.inf": -float("inf")}
+_UNSEEN = {b"\t": "; indent with spaces, not tabs", "\xa0".encode(): "; retype the no-break space there"}
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
@@ -48,8 +49,8 @@ def read_document(path: Path) -> Any:
     except yaml.MarkedYAMLError as error:
         assert error.problem_mark is not None
         line = error.problem_mark.line
-        tabbed = b"\t" in b"".join(content.splitlines()[line : line + 1])
-        hint = "; indent with spaces, not tabs" if tabbed else ""
+        text = b"".join(content.splitlines()[max(line - 1, 0) : line + 1])
+        hint = "".join(advice for mark, advice in _UNSEEN.items() if mark in text)
         raise ValueError(f"line {line + 1}: {error.problem} {error.context or ''}".strip() + hint) from None
     except yaml.YAMLError as error:
         raise ValueError(f"it is not UTF-8 text: {str(error).splitlines()[0]}") from None
@@ -152,6 +153,8 @@ Pose = tuple[Number, Number, Number]
 class Fields(pydantic.BaseModel, defer_build=True):
     """A mapping in a file. A key that is not known is refused, with the nearest that is."""
 
+    skips_other_keys: ClassVar[bool] = False  # then only a key that looks misspelt is refused
+
     @pydantic.model_validator(mode="before")
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
@@ -159,8 +162,8 @@ class Fields(pydantic.BaseModel, defer_build=True):
         if not isinstance(data, dict):
             raise ValueError(f"expected a mapping with the keys {', '.join(known)}")
         for key in data:
-            if key not in known:
-                near = difflib.get_close_matches(str(key).lower(), known, 1)
+            near = key not in known and difflib.get_close_matches(str(key).lower(), known, 1)
+            if near or not (key in known or cls.skips_other_keys):
                 hint = f"did you mean {near[0]!r}?" if near else f"the keys are {', '.join(known)}"
                 raise ValueError(f"unknown key {key!r}; {hint}")
         return data

@@ -20,6 +20,8 @@ _Share = Annotated[Number, pydantic.Field(ge=0, le=1)]
 
 
 class _Description(Fields):
+    skips_other_keys = True  # as map_server does; other tools keep their own here
+
     image: str
     resolution: Positive
     origin: Pose

@@ -55,3 +55,17 @@ def test_a_robot_that_fits_at_the_goal_alone_does_not_hang_reset():
     env = gym.make("handrail/Workspace-v0", scene=Scene(ROBOT, ROBOT, (0, 0, 0)))
     with pytest.raises(ValueError, match="fits almost nowhere"):
         env.reset(seed=0)
+
+
+def test_a_unicycle_that_follows_the_cost_downhill_does_not_stall_beside_the_goal():
+    cost = cost_to_go.cost_to_go(Scene(box(0, 0, 3, 3), ROBOT, (1.5, 1.5, 0)), "unicycle")
+    poses = np.array([(1.5, 1.5 + offset, 0) for offset in (-0.5, -0.3, -0.2, 0.25, 0.4)])
+    ahead, turn = np.mgrid[-0.05:0.05:5j, -0.05:0.05:5j].reshape(2, -1, 1)
+    for _ in range(150):
+        x, y, heading = poses.T
+        after = x + ahead * np.cos(heading), y + ahead * np.sin(heading), (heading + turn) % (2 * np.pi)
+        options = np.stack(after, axis=-1)
+        best = costs_at(cost, options.reshape(-1, 3)).reshape(len(ahead), -1).argmin(axis=0)
+        poses = options[best, np.arange(len(poses))]
+    assert np.hypot(*(poses[:, :2] - 1.5).T).max() < 0.15
+    assert np.cos(poses[:, 2]).min() > np.cos(0.2)

@@ -78,6 +78,7 @@ def test_a_simplification_that_adds_free_space_is_caught(tmp_path, monkeypatch):
     ("shades", "about", "free"),
     [
         ([254, 206, 205, 204, 0], {}, 2),
+        ([254, 0], {"floor": "ground"}, 1),
         ([254, 206, 205, 254], {"free_thresh": 0.25}, 2),
         ([254, 200, 192, 191], {"free_thresh": 0.25}, 3),
         ([255, 204], {"free_thresh": 0.2}, 1),  # the threshold itself is not free

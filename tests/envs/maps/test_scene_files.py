@@ -76,6 +76,7 @@ def test_json_as_people_save_it(tmp_path):
         (CLEAN.replace("  obstacles", "  ros_map: a.yaml\n  obstacles"), "either an outline or a ros_map"),
         (CLEAN + "goal: [4, 1, 0]", "line 7: the key 'goal' is given twice"),
         (CLEAN.replace("  ", "\t"), "line 2: .* not tabs"),
+        (CLEAN.replace("goal: ", "goal:\xa0"), "no-break space"),
         (CLEAN + "---\n" + CLEAN, "2 documents"),
         ("# caf\xe9\n".encode("latin-1") + CLEAN.encode(), "not UTF-8"),
         ("# nothing", "empty"),
