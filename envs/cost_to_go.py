@@ -4,7 +4,7 @@ import heapq
 import itertools
 import math
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
@@ -154,6 +154,11 @@ def _pose_of(grid: Step, i: int, j: int, k: int) -> Pose:
 
 
 @kernel
+def _unravelled(node: Any, rows: int) -> tuple[int, int, int]:
+    return node // (rows * HEADINGS), node // HEADINGS % rows, node % HEADINGS
+
+
+@kernel
 def _turned(k: int, turn: int) -> int:
     k += turn
     return k + HEADINGS if k < 0 else k - HEADINGS if k >= HEADINGS else k
@@ -189,7 +194,7 @@ def _spread(
         value, node = heapq.heappop(frontier)
         if value > flat[node]:
             continue
-        i, j, k = node // (rows * HEADINGS), node // HEADINGS % rows, node % HEADINGS
+        i, j, k = _unravelled(node, rows)
         for move in range(len(moves)):
             a, b, c = i + moves[move, 0], j + moves[move, 1], _turned(k, moves[move, 2])
             if not (0 <= a < columns and 0 <= b < rows):
@@ -218,7 +223,7 @@ def _drive(
     rows = values.shape[1]
     for _ in range(SWEEPS):
         for node in nodes:
-            i, j, k = node // (rows * HEADINGS), node // HEADINGS % rows, node % HEADINGS
+            i, j, k = _unravelled(node, rows)
             best = math.inf
             for arc in range(len(turns)):
                 after = _known_value(
@@ -252,10 +257,10 @@ def _fill(values: np.ndarray, moves: np.ndarray, lengths: np.ndarray) -> None:
     columns, rows, _ = values.shape
     layers = np.where(np.isfinite(values), np.int32(0), np.int32(-1))
     queue, count = np.empty(values.size, np.int32), 0
-    for node in np.flatnonzero(layers == 0):
-        queue[count], count = node, count + 1
+    for source in np.flatnonzero(layers == 0):
+        queue[count], count = source, count + 1
     for node in queue:  # it grows as it is read, until it holds every node
-        i, j, k = node // (rows * HEADINGS), node // HEADINGS % rows, node % HEADINGS
+        i, j, k = _unravelled(node, rows)
         layer, value = layers[i, j, k] + 1, values[i, j, k]
         for move in range(len(moves)):
             a, b, c = i + moves[move, 0], j + moves[move, 1], _turned(k, moves[move, 2])

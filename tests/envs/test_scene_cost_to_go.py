@@ -57,15 +57,20 @@ def test_a_robot_that_fits_at_the_goal_alone_does_not_hang_reset():
         env.reset(seed=0)
 
 
-def test_a_unicycle_that_follows_the_cost_downhill_does_not_stall_beside_the_goal():
-    cost = cost_to_go.cost_to_go(Scene(box(0, 0, 3, 3), ROBOT, (1.5, 1.5, 0)), "unicycle")
-    poses = np.array([(1.5, 1.5 + offset, 0) for offset in (-0.5, -0.3, -0.2, 0.25, 0.4)])
-    ahead, turn = np.mgrid[-0.05:0.05:5j, -0.05:0.05:5j].reshape(2, -1, 1)
-    for _ in range(150):
+def stalls(dynamics, goal):
+    """How many unicycles, set down beside the goal, miss it by taking the short arc that ends lowest."""
+    cost = cost_to_go.cost_to_go(Scene(box(0, 0, 3, 3), ROBOT, goal), dynamics)
+    poses = np.array([(goal[0], goal[1] + offset, 0) for offset in (-0.5, -0.3, -0.2, 0.25, 0.4)])
+    ahead, turn = np.mgrid[-0.15:0.15:7j, -0.15:0.15:7j].reshape(2, -1, 1)
+    for _ in range(60):
         x, y, heading = poses.T
-        after = x + ahead * np.cos(heading), y + ahead * np.sin(heading), (heading + turn) % (2 * np.pi)
+        midway = heading + turn / 2
+        after = x + ahead * np.cos(midway), y + ahead * np.sin(midway), (heading + turn) % (2 * np.pi)
         options = np.stack(after, axis=-1)
         best = costs_at(cost, options.reshape(-1, 3)).reshape(len(ahead), -1).argmin(axis=0)
         poses = options[best, np.arange(len(poses))]
-    assert np.hypot(*(poses[:, :2] - 1.5).T).max() < 0.15
-    assert np.cos(poses[:, 2]).min() > np.cos(0.2)
+    return np.sum((np.hypot(*(poses - goal)[:, :2].T) > 0.15) | (np.cos(poses[:, 2]) < np.cos(0.2)))
+
+
+def test_a_unicycle_that_follows_its_cost_downhill_does_not_stall_beside_the_goal():
+    assert stalls("unicycle", (1.5, 1.5, 0)) == 0 < stalls("holonomic", (1.5, 1.5, 0))

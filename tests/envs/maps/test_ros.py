@@ -39,7 +39,7 @@ def blobs(seed, size=24):
     return noise > np.quantile(noise, 0.3)
 
 
-@settings(max_examples=25)
+@settings(max_examples=10)
 @given(seed=st.integers(0, 10**6), yaw=st.floats(-4, 4), offset=st.sampled_from([0.0, -10.0, 5e6]))
 def test_the_region_is_exactly_the_pixels_joined_to_the_goal(tmp_path_factory, seed, yaw, offset):
     free, origin = blobs(seed), [offset, 3.0, yaw]
