@@ -40,7 +40,7 @@ TRUE_THEOREMS = {
     "names of SMT-LIB": "[and:=1; ite:=and;]ite=1",
 }
 
-# Each would be proved if one side condition of one rule were dropped.
+# Each is aimed at one side condition of one rule.
 FALSE_THEOREMS = {
     "loop: written facts are forgotten": "x=0 & y=0 -> [{x:=x+y; y:=1;}*@invariant(x<=0)]x<=0",
     "loop: an ODE writes": "x=0 & y=0 -> [{x:=y; {y'=1}}*@invariant(x<=0)]x<=0",
@@ -83,9 +83,9 @@ FALSE_THEOREMS = {
     "division: in an assignment": "y=0 -> [x:=1/y; x:=0;]x=0",
     "division: before its guard": "[x:=1/y; ?y!=0;]x*y=1",
     "division: in an ODE": "x=0 & y=0 -> [{x'=y/y}]x>=0",
-    "division: in a domain": "x=1 & v=-2 & b=0 -> [{x'=v, v'=1 & x>=0*(1/b)}]v<0",
+    "division: in a domain": "x=1 & v=-2 & b=0 -> [{x'=v, v'=1 & x>=0*(1/b)}]v<=0",
     "instance: only of a universal": "(\\exists p (p!=x & p>0)) & x=-1 -> [{x'=x}]x>0",
-    "division: by a negative number": "x/y>0 -> x>0",
+    "division: by a negative number": "y<0 & x/y>0 -> x>0",
     "division: nested": "x=0 -> 1/(1+1/x)=0",
     "division: a negative power": "x=0 -> x*x^-1=1",
     "root: of a negative number": "x=-1 -> (x^(1/2))^2=x",
