@@ -1,4 +1,4 @@
-"""Problem files of Dynobench (Ortiz-Haro et al., github.com/quimortiz/dynobench)."""
+"""Problem files of Dynobench (github.com/quimortiz/dynobench)."""
 
 from decimal import Decimal
 from typing import Any
