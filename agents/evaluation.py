@@ -43,7 +43,7 @@ def held_out_starts(scene: Scene, count: int) -> np.ndarray:
 
 def episode_limit(scene: Scene, dynamics: Dynamics) -> int:
     """300 steps, or on a large map twice what the longest shortest path takes."""
-    cost = cost_to_go(scene, dynamics.name)
+    cost = cost_to_go(scene, dynamics.steering)
     longest = np.quantile(costs_at(cost, random_starts(scene, 1000, 0, reachable=True)), 0.99)
     return max(300, int(2 * longest / min(dynamics.limits)))
 

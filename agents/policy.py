@@ -48,7 +48,7 @@ class Policy:
         size = self.dynamics.state_size
         if states.ndim != 2 or states.shape[1] != size or not np.isfinite(states).all():
             raise ValueError(f"states must be finite and have shape (n, {size}); got shape {states.shape}")
-        return self.predict(observe(self.encoding, states, self.dynamics.limits))[0]
+        return self.predict(observe(self.encoding, states, self.dynamics.q_limits))[0]
 
     def act_once(self, state: ArrayLike) -> np.ndarray:
         """The action for one state."""
@@ -113,10 +113,7 @@ def load_policy(
         path = path.parent
     if path.is_file():
         return _bare(Network.load(path), as_scene(scene), dynamics)
-    policy = _read_run(path)
-    if dynamics is not None:
-        moves = dynamics if isinstance(dynamics, Dynamics) else policy.dynamics.renamed(dynamics)
-        policy = replace(policy, dynamics=moves)
+    policy = _read_run(path, dynamics)
     return policy if scene is None else replace(policy, scene=as_scene(scene))
 
 
@@ -124,7 +121,19 @@ def _bare(network: Network, scene: Scene, dynamics: Dynamics | str | None) -> Po
     return Policy.of(network, scene, as_dynamics(scene, dynamics))
 
 
-def _read_run(folder: Path) -> Policy:
+def _dynamics_for(stored: dict[str, Any], given: Dynamics | str | None) -> Dynamics:
+    if isinstance(given, Dynamics):
+        return given
+    if stored.get("name") == "custom":
+        raise ValueError(
+            "this policy has custom dynamics, and a run folder holds no code: "
+            "give them again, in Python, with load_policy(folder, dynamics=...)"
+        )
+    moves = Dynamics.from_dict(stored)
+    return moves.renamed(given or moves.name)
+
+
+def _read_run(folder: Path, dynamics: Dynamics | str | None) -> Policy:
     path = folder / "policy.json"
     if not path.is_file():
         raise ValueError(f"{folder}: not a run folder, as it has no policy.json")
@@ -132,7 +141,7 @@ def _read_run(folder: Path) -> Policy:
         fields = _PolicyFile.model_validate_json(path.read_text(encoding="utf-8-sig"))
         parts = (
             Scene.from_dict(fields.scene),
-            Dynamics.from_dict(fields.dynamics),
+            _dynamics_for(fields.dynamics, dynamics),
             Encoding(**fields.encoding),
         )
     except pydantic.ValidationError as error:

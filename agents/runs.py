@@ -16,6 +16,7 @@ import pydantic
 from handrail.agents.certificates import Certificate, check
 from handrail.agents.policy import Policy, load_policy, locate_policy
 from handrail.envs.checks import field_errors
+from handrail.envs.dynamics import Dynamics
 
 LIBRARIES = ("handrail", "gymnasium", "stable-baselines3", "torch", "numpy", "numba", "z3-solver")
 
@@ -48,14 +49,14 @@ class Run:
         write_record(folder / "run.json", self.record())
 
 
-def read_run(source: str | PathLike[str]) -> Run:
+def read_run(source: str | PathLike[str], dynamics: Dynamics | None = None) -> Run:
     """A run folder, or a shipped policy. Its certificate, if it has one, is proved again."""
     folder = locate_policy(source)
     try:
         record = _RunFile.model_validate_json((folder / "run.json").read_text(encoding="utf-8-sig"))
     except pydantic.ValidationError as error:
         raise ValueError(f"{folder / 'run.json'}: {field_errors(error)}") from None
-    policy, certificate = load_policy(folder), None
+    policy, certificate = load_policy(folder, dynamics=dynamics), None
     if (folder / "certificate.json").exists():
         certificate = Certificate.load(folder)
         check(policy, certificate)

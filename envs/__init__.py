@@ -4,6 +4,7 @@ import gymnasium as gym
 
 from handrail.envs.car import CarEnv
 from handrail.envs.car_vector import CarVectorEnv
+from handrail.envs.custom_dynamics import CustomDynamics
 from handrail.envs.dynamics import Dynamics
 from handrail.envs.polygons import free_space
 from handrail.envs.scene import Scene, h_scene
@@ -13,6 +14,7 @@ from handrail.envs.workspace_vector import WorkspaceVectorEnv
 __all__ = [
     "CarEnv",
     "CarVectorEnv",
+    "CustomDynamics",
     "Dynamics",
     "Scene",
     "WorkspaceEnv",

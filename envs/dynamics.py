@@ -1,15 +1,15 @@
 """How an action moves the robot."""
 
 import math
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from handrail.envs.checks import finite_numbers
-from handrail.envs.compiled import kernel
-from handrail.envs.geometry import Pose, Step
+from handrail.envs.compiled import entry, kernel
+from handrail.envs.geometry import Pose, Step, pose_at
 
 NAMES = ("holonomic", "unicycle", "inertial")
 HOLONOMIC, UNICYCLE, INERTIAL = range(3)
@@ -47,15 +47,7 @@ class Dynamics:
     def __post_init__(self) -> None:
         if self.name not in NAMES:
             raise ValueError(f"unknown dynamics {self.name!r}; use one of {', '.join(NAMES)}")
-        self._settle("max_step", self.action_size, [0.1] * self.action_size)
-        self._settle("drift", 3, None)
-        object.__setattr__(self, "disturbance", float(finite_numbers("disturbance", self.disturbance)))
-        if min(self.max_step) <= 0 or self.max_step[-1] > 1:
-            raise ValueError(f"max_step must be positive and turn by at most 1 rad, not {self.max_step}")
-        if not 0 <= self.disturbance <= 0.9:
-            raise ValueError(f"disturbance must be from 0 to 0.9, not {self.disturbance}")
-        if abs(self.drift[2]) > 1:
-            raise ValueError(f"drift must turn by at most 1 rad a step, not {self.drift[2]}")
+        self._settle_limits(self.action_size)
         if self.name != "inertial":
             if np.size(self.max_acceleration):
                 raise ValueError(f"max_acceleration is for inertial dynamics, not {self.name}")
@@ -64,6 +56,17 @@ class Dynamics:
         shares = np.divide(self.max_acceleration, self.max_step)
         if not (shares.min() >= 0.02 and shares.max() * (1 + self.disturbance) <= 1):
             raise ValueError("max_acceleration, disturbance included, must be 0.02 to 1 times max_step")
+
+    def _settle_limits(self, size: int) -> None:
+        self._settle("max_step", size, [0.1] * size)
+        self._settle("drift", 3, None)
+        object.__setattr__(self, "disturbance", float(finite_numbers("disturbance", self.disturbance)))
+        if min(self.max_step) <= 0 or self.max_step[-1] > 1:
+            raise ValueError(f"max_step must be positive and turn by at most 1 rad, not {self.max_step}")
+        if not 0 <= self.disturbance <= 0.9:
+            raise ValueError(f"disturbance must be from 0 to 0.9, not {self.disturbance}")
+        if abs(self.drift[2]) > 1:
+            raise ValueError(f"drift must turn by at most 1 rad a step, not {self.drift[2]}")
 
     def _settle(self, name: str, size: int, default: list[float] | None) -> None:
         given = getattr(self, name)
@@ -76,7 +79,17 @@ class Dynamics:
 
     @property
     def state_size(self) -> int:
-        return 6 if self.name == "inertial" else 3
+        return 3 + len(self.q_limits)
+
+    @property
+    def q_limits(self) -> tuple[float, ...]:
+        """Each state beyond the pose must stay within ± its limit. That box is the paper's Z_q."""
+        return self.max_step if self.name == "inertial" else ()
+
+    @property
+    def steering(self) -> str:
+        """The name of the dynamics whose cost-to-go suits these."""
+        return self.name
 
     @cached_property
     def limits(self) -> Step:
@@ -93,6 +106,10 @@ class Dynamics:
         """The farthest that the robot's origin moves in a step that keeps its limits, in metres."""
         return math.hypot(*self.max_step[:-1]) * (1 + self.disturbance) + math.hypot(*self.drift[:2])
 
+    def change(self, states: np.ndarray, commands: np.ndarray) -> np.ndarray:
+        """The change of states (n, d) in a step, less the drift, for clipped and disturbed actions (n, m)."""
+        return _changes(self.motion, np.array(states, float, order="C"), np.array(commands, float, order="C"))
+
     def renamed(self, name: str) -> "Dynamics":
         """Other dynamics with the same limits on speed."""
         if name == self.name:
@@ -101,9 +118,8 @@ class Dynamics:
         return replace(self, name=name, max_step=max_step, max_acceleration=())
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            key: list(it) if isinstance(it, tuple) else it for key, it in asdict(self).items() if it != ()
-        }
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {key: list(it) if isinstance(it, tuple) else it for key, it in values.items() if it != ()}
 
     @classmethod
     def from_dict(cls, data: dict[str, Any] | str) -> "Dynamics":
@@ -126,6 +142,18 @@ def step_of(motion: Motion, pose: Pose, velocity: Step, action: Step) -> Step:
         return limits[0] * action[0] * pose.cos, limits[0] * action[0] * pose.sin, limits[2] * action[1]
     x, y, turn = velocity
     return x + gain[0] * action[0] / 2, y + gain[1] * action[1] / 2, turn + gain[2] * action[2] / 2
+
+
+@entry(nogil=True)
+def _changes(motion: Motion, states: np.ndarray, commands: np.ndarray) -> np.ndarray:
+    changes = np.empty_like(states)
+    for i in range(len(states)):
+        command = commands[i, 0], commands[i, 1], commands[i, -1]
+        step = step_of(motion, pose_at(*row(states, i)), velocity_of(states, i), command)
+        changes[i, 0], changes[i, 1], changes[i, 2] = step
+        for k in range(states.shape[1] - 3):
+            changes[i, 3 + k] = motion.acceleration[k] * command[k]
+    return changes
 
 
 @kernel

@@ -40,9 +40,9 @@ def write_observation(
         observations[i, 4 + k] = clipped(states[i, 3 + k] / limits[k])
 
 
-def observe(encoding: Encoding, states: np.ndarray, limits: Step = (1.0, 1.0, 1.0)) -> np.ndarray:
-    """Observations (n, d + 1) of float64 states (n, d). Velocities need their `Dynamics.limits`."""
-    return _observe(encoding, limits, states)
+def observe(encoding: Encoding, states: np.ndarray, limits: tuple[float, ...] = ()) -> np.ndarray:
+    """Observations (n, d + 1) of float64 states (n, d). Any q needs its `Dynamics.q_limits`."""
+    return _observe(encoding, limits or (1.0, 1.0, 1.0), states)
 
 
 @entry(nogil=True)

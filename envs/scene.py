@@ -56,6 +56,10 @@ class Scene:
             raise ValueError("the robot must have no holes")
         if isinstance(self.dynamics, str):
             object.__setattr__(self, "dynamics", Dynamics(self.dynamics))
+        if self.dynamics.name == "custom":
+            raise ValueError(
+                "a scene is data and holds no code: pass custom dynamics beside it, as `dynamics`"
+            )
         object.__setattr__(self, "robot", canonical(self.robot))
         object.__setattr__(self, "goal", tuple(finite_numbers("the goal", self.goal, 3).tolist()))
         object.__setattr__(self, "tolerance", tuple(finite_numbers("tolerance", self.tolerance, 2).tolist()))

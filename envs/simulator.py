@@ -12,7 +12,8 @@ from handrail.envs.actions import Actions, action_of, require_no_nan
 from handrail.envs.checks import finite_numbers
 from handrail.envs.compiled import entry, kernel
 from handrail.envs.cost_to_go import CostToGo, can_reach_goal, cost_at, cost_to_go
-from handrail.envs.dynamics import SPEED_ROUNDING, Dynamics, Motion, row, step_of, velocity_of
+from handrail.envs.custom_dynamics import CustomDynamics
+from handrail.envs.dynamics import SPEED_ROUNDING, Dynamics, Motion, clipped, row, step_of, velocity_of
 from handrail.envs.geometry import (
     TAU,
     Pose,
@@ -81,8 +82,9 @@ class Simulator:
         self.encoding = encoding_of(self.scene)
         self.world = self.scene.world(moves.travel)
         rules = Rules(moves.drift, self.scene.goal, self.scene.tolerance, penalty)
-        self.cost = cost_to_go(self.scene, moves.name)
-        parts = self.world, self.cost, self.encoding, moves.motion, rules
+        self.cost = cost_to_go(self.scene, moves.steering)
+        self._custom = moves if isinstance(moves, CustomDynamics) else None
+        parts = self.world, self.cost, self.encoding, () if self._custom else moves.motion, rules
         self._setting = tuple(map(tuple, parts))  # numba unpacks plain tuples twice as fast as named ones
         self.states = np.zeros((count, moves.state_size))
         self._observed = (count, moves.state_size + 1)
@@ -98,8 +100,8 @@ class Simulator:
         size = self.dynamics.state_size
         starts = finite_numbers("the start state", states, *batch, size).reshape(-1, size)
         self.scene.require_safe("the start state", starts[:, :3])
-        if (np.abs(starts[:, 3:]) > self.dynamics.limits[: size - 3]).any():
-            raise ValueError(f"the start state's velocity is beyond the limits {self.dynamics.limits}")
+        if (np.abs(starts[:, 3:]) > self.dynamics.q_limits).any():
+            raise ValueError(f"the start state's velocity is beyond the limits {self.dynamics.q_limits}")
         return starts
 
     def reset(self, which: np.ndarray, starts: np.ndarray | None = None) -> np.ndarray:
@@ -112,13 +114,24 @@ class Simulator:
         return self.observations(which)
 
     def observations(self, which: np.ndarray | slice = slice(None)) -> np.ndarray:
-        return observe(self.encoding, self.states[which], self.dynamics.limits)
+        return observe(self.encoding, self.states[which], self.dynamics.q_limits)
 
     def step(self, actions: np.ndarray) -> np.ndarray:
         """Move every robot by its row of float32 actions. Rewards and outcomes go to `episodes`."""
+        if self._custom:
+            return self._step_custom(self._custom, actions)
         observations = np.empty(self._observed, np.float32)
         _step(self._setting, self.states, self.episodes, self.streams, actions, observations)
         return observations
+
+    def _step_custom(self, moves: CustomDynamics, actions: np.ndarray) -> np.ndarray:
+        changes = moves.change(self.states, _commands(actions, moves.disturbance, self.streams))
+        limits = np.multiply(moves.q_limits, 1 + SPEED_ROUNDING)
+        moves.require_within_max_step(changes[(np.abs(self.states[:, 3:]) <= limits).all(axis=1)])
+        self.states[:, 3:] += changes[:, 3:]
+        too_fast = (np.abs(self.states[:, 3:]) > limits).any(axis=1)
+        _step_by(self._setting, self.states, self.episodes, changes, too_fast)
+        return self.observations()
 
 
 def random_starts(scene: Scene, count: int, seed: int, reachable: bool = False) -> np.ndarray:
@@ -221,19 +234,57 @@ def _step(
     for i in range(len(states)):
         start = pose_at(*row(states, i))
         action = _disturbed(motion, action_of(actions, i), streams, i)
-        x, y, turn = step_of(motion, start, velocity_of(states, i), action)
-        step = x + rules.drift[0], y + rules.drift[1], turn + rules.drift[2]
+        step = step_of(motion, start, velocity_of(states, i), action)
         too_fast = _accelerate(motion, action, states, i)
-        end = pose_at(start.x + step[0], start.y + step[1], wrapped(start.heading + step[2]))
-        states[i, 0], states[i, 1], states[i, 2] = end.x, end.y, end.heading
+        end = _move(world, cost, rules, start, step, too_fast, states, episodes, i)
         write_observation(encoding, motion.limits, end, states, observations, i)
 
-        collided = too_fast or collides(world, start, step)
-        arrived = not collided and _at_goal(rules, end)
-        progress = cost_at(cost, start.x, start.y, start.heading) - cost_at(cost, end.x, end.y, end.heading)
-        episode = episodes[i]
-        episode.reward = progress + GOAL_BONUS * arrived - rules.collision_penalty * collided
-        episode.cost, episode.is_success = 1.0 * collided, arrived
-        episode.episode_length += 1
-        episode.episode_return += episode.reward
-        episode.path_length += speed_of(step)
+
+@entry(nogil=True, _nrt=False)
+def _step_by(
+    setting: tuple, states: np.ndarray, episodes: np.ndarray, changes: np.ndarray, too_fast: np.ndarray
+) -> None:
+    world, cost, rules = World(*setting[0]), CostToGo(*setting[1]), Rules(*setting[4])
+    for i in range(len(states)):
+        _move(world, cost, rules, pose_at(*row(states, i)), row(changes, i), too_fast[i], states, episodes, i)
+
+
+@entry
+def _commands(actions: np.ndarray, disturbance: float, streams: np.ndarray) -> np.ndarray:
+    """Actions of any size, clipped and disturbed."""
+    require_no_nan(actions)
+    commands = np.empty(actions.shape)
+    for i, k in np.ndindex(actions.shape):
+        commands[i, k] = clipped(np.float64(actions[i, k])) * uniform(
+            streams, i, 1 - disturbance, 1 + disturbance
+        )
+    return commands
+
+
+@kernel
+def _move(
+    world: World,
+    cost: CostToGo,
+    rules: Rules,
+    start: Pose,
+    change: Step,
+    too_fast: bool,
+    states: np.ndarray,
+    episodes: np.ndarray,
+    i: int,
+) -> Pose:
+    """Move robot `i` by a change of pose and the drift, and score the step."""
+    step = change[0] + rules.drift[0], change[1] + rules.drift[1], change[2] + rules.drift[2]
+    end = pose_at(start.x + step[0], start.y + step[1], wrapped(start.heading + step[2]))
+    states[i, 0], states[i, 1], states[i, 2] = end.x, end.y, end.heading
+
+    collided = too_fast or collides(world, start, step)
+    arrived = not collided and _at_goal(rules, end)
+    progress = cost_at(cost, start.x, start.y, start.heading) - cost_at(cost, end.x, end.y, end.heading)
+    episode = episodes[i]
+    episode.reward = progress + GOAL_BONUS * arrived - rules.collision_penalty * collided
+    episode.cost, episode.is_success = 1.0 * collided, arrived
+    episode.episode_length += 1
+    episode.episode_return += episode.reward
+    episode.path_length += speed_of(step)
+    return end

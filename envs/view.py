@@ -59,6 +59,8 @@ class View:
 
     def _as_push(self, action: np.ndarray | None, i: int) -> np.ndarray | None:
         """An action as shares of the largest (x, y, θ)."""
+        if self.simulator.dynamics.name == "custom":
+            return None
         if action is None or len(action) == 3:
             return action
         heading = self.moments[i].pose[2]
