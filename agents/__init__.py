@@ -13,10 +13,12 @@ if TYPE_CHECKING:
     from handrail.agents.policy import Policy, load_policy
     from handrail.agents.reach.violations import Region
     from handrail.agents.sb3 import as_sb3
+    from handrail.agents.training.demonstrations import Demonstrations
 
-__all__ = ["Network", "Policy", "Region", "as_sb3", "evaluate", "load_policy", "train"]
+__all__ = ["Demonstrations", "Network", "Policy", "Region", "as_sb3", "evaluate", "load_policy", "train"]
 
 _HOMES = {
+    "Demonstrations": "training.demonstrations",
     "Network": "networks",
     "Policy": "policy",
     "Region": "reach.violations",

@@ -15,7 +15,8 @@ from handrail.agents.certificates.training import CertifiedSettings, train_certi
 from handrail.agents.policy import Policy
 from handrail.agents.reach.figure import draw_reach_sets
 from handrail.agents.runs import Run
-from handrail.agents.training.graceful import GraceSettings, train_gracefully
+from handrail.agents.training.demonstrations import Demonstrations
+from handrail.agents.training.graceful import GraceSettings, grace_defaults, train_gracefully
 from handrail.agents.training.imitation import ImitationSettings, Progress, no_progress, train_imitation
 from handrail.agents.training.ppo import UNICYCLE_DEFAULTS, PPOSettings, ShieldedPPOSettings, train_ppo
 from handrail.envs import Dynamics, Scene, h_scene
@@ -35,6 +36,9 @@ class Outcome(NamedTuple):
 class Method(NamedTuple):
     settings: type
     train: Callable[..., Outcome]
+    defaults: Callable[[Dynamics], Mapping[str, Any]] = (
+        lambda dynamics: {}
+    )  # where they are not the settings'
 
 
 def _imitation(*job: Any) -> Outcome:
@@ -68,11 +72,15 @@ def _ppo(*job: Any) -> Outcome:
     return Outcome(policy, asdict(experience))
 
 
+def _ppo_defaults(dynamics: Dynamics) -> Mapping[str, Any]:
+    return UNICYCLE_DEFAULTS if dynamics.steering == "unicycle" else {}
+
+
 METHODS = {
-    "ppo-shield": Method(ShieldedPPOSettings, _ppo),
-    "ppo-penalty": Method(PPOSettings, _ppo),
+    "ppo-shield": Method(ShieldedPPOSettings, _ppo, _ppo_defaults),
+    "ppo-penalty": Method(PPOSettings, _ppo, _ppo_defaults),
     "imitation": Method(ImitationSettings, _imitation),
-    "graceful": Method(GraceSettings, _graceful),
+    "graceful": Method(GraceSettings, _graceful, grace_defaults),
     "certified": Method(CertifiedSettings, _certified),
 }
 
@@ -98,14 +106,20 @@ def train(
     seed: int = 0,
     settings: Mapping[str, Any] | None = None,
     progress: Progress = no_progress,
+    demonstrations: Demonstrations | None = None,
 ) -> Run:
-    """Train one policy, by default on the H. `settings` changes fields of the method's dataclass."""
+    """Train one policy, by default on the H. `settings` changes fields of the method's dataclass.
+
+    `demonstrations` take the place of ours in `imitation` and `graceful`.
+    """
     chosen, start = settings_for(method, settings), time.perf_counter()
     scene = scene or h_scene()
-    if isinstance(chosen, PPOSettings) and as_dynamics(scene, dynamics).name == "unicycle":
-        chosen = settings_for(method, {**UNICYCLE_DEFAULTS, **(settings or {})})
+    moves, data = as_dynamics(scene, dynamics), [demonstrations] if demonstrations else []
+    if data and not isinstance(chosen, ImitationSettings):
+        raise ValueError(f"{method} does not learn from demonstrations; imitation and graceful do")
+    chosen = settings_for(method, {**METHODS[method].defaults(moves), **(settings or {})})
     with _one_thread():
-        job = scene, as_dynamics(scene, dynamics), chosen, seed, progress
+        job = scene, moves, chosen, seed, progress, *data
         policy, measured, certificate, attachments = METHODS[method].train(*job)
     training = {"steps": 0, "collisions": 0, "seconds": time.perf_counter() - start, **measured}
     return Run(method, seed, asdict(chosen), policy, training, certificate, attachments)

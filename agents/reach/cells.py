@@ -1,4 +1,4 @@
-"""A binary tree of cells over the poses of a scene, and Algorithms 2 and 3 of Failing with Grace."""
+"""A binary tree of cells over the states of a scene, and Algorithms 2 and 3 of Failing with Grace."""
 
 import math
 from collections.abc import Callable
@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from handrail.agents.reach.boxes import root_cell
 from handrail.agents.reach.footprints import obstacles_of, violation_bounds, wholly_unsafe
-from handrail.envs.geometry import TAU
 from handrail.envs.scene import Scene
 
 DEEPEST = 25  # 33 million cells of the least size
@@ -25,12 +25,22 @@ class CellTree:
     axes: tuple[int, ...]
 
     @classmethod
-    def over(cls, scene: Scene, min_width: float, min_angle: float) -> "CellTree":
-        """The tree whose least cells are at most `min_width` metres by `min_angle` radians."""
-        left, bottom, right, top = scene.bounds
+    def over(
+        cls,
+        scene: Scene,
+        min_width: float,
+        min_angle: float,
+        q_limits: tuple[float, ...] = (),
+        q_splits: int = 0,
+    ) -> "CellTree":
+        """The tree whose least cells are at most `min_width` metres by `min_angle` radians.
+
+        Once a cell's poses are that narrow, it can be halved `q_splits` times along each q.
+        """
+        (low,), (high,) = root_cell(scene, q_limits)
         if not (min_width > 0 and min_angle > 0):
             raise ValueError(f"min_width and min_angle must be positive, not {min_width} and {min_angle}")
-        excess, axes = np.array([(right - left) / min_width, (top - bottom) / min_width, TAU / min_angle]), []
+        excess, axes = (high - low)[:3] / (min_width, min_width, min_angle), []
         while excess.max() > 1:
             axes.append(int(excess.argmax()))
             excess[axes[-1]] /= 2
@@ -38,7 +48,14 @@ class CellTree:
                 raise ValueError(
                     f"this scene holds over 2^{DEEPEST} cells so small; raise min_width or min_angle"
                 )
-        return cls((left, bottom, 0.0), (right, top, math.nextafter(TAU, 7)), tuple(axes))
+        if not 0 <= q_splits * len(q_limits) <= DEEPEST:
+            raise ValueError(f"q_splits must be from 0 to {DEEPEST // len(q_limits)}, not {q_splits}")
+        return cls(tuple(low.tolist()), tuple(high.tolist()), (*axes, *list(range(3, len(low))) * q_splits))
+
+    @property
+    def poses(self) -> "CellTree":
+        """The tree without q. Its cells have the same numbers."""
+        return CellTree(self.low[:3], self.high[:3], tuple(axis for axis in self.axes if axis < 3))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -49,7 +66,7 @@ class CellTree:
         return cells < 2 ** len(self.axes)
 
     def spans(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each cell's first and past-the-last index (n, 3) in the grid of the least cells."""
+        """Each cell's first and past-the-last index (n, d) in the grid of the least cells."""
         depths = np.frexp(cells)[1] - 1
         first, size = (
             np.zeros((len(self.low), len(cells)), np.int64),
@@ -62,7 +79,7 @@ class CellTree:
         return first.T.copy(), (first + size).T.copy()
 
     def boxes(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each cell's corners (n, 3). Neighbours share their faces exactly."""
+        """Each cell's corners (n, d). Neighbours share their faces exactly."""
         first, last = (index / self.shape for index in self.spans(cells))
         return self.low * (1 - first) + self.high * first, self.low * (1 - last) + self.high * last
 
@@ -85,8 +102,8 @@ def halves(cells: np.ndarray) -> np.ndarray:
 
 
 def cover_safe_set(scene: Scene, tree: CellTree) -> Cover:
-    """Algorithm 2: keep safe cells, drop unsafe ones, and halve the rest down to the least size."""
-    world, obstacles = scene.world(), obstacles_of(scene)
+    """Algorithm 2: keep safe cells, drop unsafe ones, and halve the rest down to the least poses."""
+    world, obstacles, tree = scene.world(), obstacles_of(scene), tree.poses
     safe, mixed, frontier = [], [], np.array([1])
     while len(frontier):
         low, high = tree.boxes(frontier)
@@ -98,17 +115,22 @@ def cover_safe_set(scene: Scene, tree: CellTree) -> Cover:
     return Cover(tree, np.concatenate(safe), np.concatenate(mixed))
 
 
-def refine(tree: CellTree, cells: np.ndarray, violates: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+def refine(
+    tree: CellTree, cells: np.ndarray, violates: Callable[[np.ndarray], np.ndarray], most: float = math.inf
+) -> np.ndarray:
     """Algorithm 3: halve violating cells, then merge siblings whose parent does not violate.
 
-    The result covers exactly what `cells` did. Only cells of the least size still violate.
+    The result covers exactly what `cells` did. Only cells of the least size still violate, unless
+    halving the others would make more than `most`.
     """
-    passed, violating, frontier = [], [], cells
+    passed, violating, frontier, count = [], [], cells, len(cells)
     while len(frontier):
         fails = violates(frontier)
         passed.append(frontier[~fails])
-        violating.append(frontier[fails & ~tree.can_halve(frontier)])
-        frontier = halves(frontier[fails & tree.can_halve(frontier)])
+        split = fails & tree.can_halve(frontier)
+        split &= count + np.cumsum(split) <= most
+        violating.append(frontier[fails & ~split])
+        frontier, count = halves(frontier[split]), count + split.sum()
 
     passing, fresh = np.concatenate(passed), passed[0]  # a cell that was just halved is known to violate
     while len(fresh):

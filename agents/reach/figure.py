@@ -1,5 +1,7 @@
 """Figure 2 of Failing with Grace, with the proved depth of violation beneath it."""
 
+from typing import NamedTuple
+
 import numpy as np
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import Normalize
@@ -18,14 +20,15 @@ def draw_reach_sets(scene: Scene, before: ViolationBound, after: ViolationBound)
     figure = Figure(figsize=(10.5, 8.4), dpi=110, layout="constrained")
     tops, bottoms = figure.subplots(2, 2, sharex=True, sharey=True)
     scale = Normalize(0, 1000 * max(before.depth.max(), after.depth.max(), 1e-3))
-    for top, bottom, bound, when in zip(tops, bottoms, (before, after), ("Before", "After"), strict=True):
+    for top, bottom, whole, when in zip(tops, bottoms, (before, after), ("Before", "After"), strict=True):
+        bound = _over_all_q(whole)
         top.add_collection(
             PolyCollection(list(_outlines(bound.reach_low, bound.reach_high)), color=REACH, linewidth=0)
         )
         cells = np.unique(_outlines(bound.low, bound.high), axis=0)
         cells = cells[np.argsort(-(cells[:, 2] - cells[:, 0]).prod(axis=1))]
         top.add_collection(PolyCollection(list(cells), facecolor=CELL, edgecolor=CELL_EDGE, linewidth=0.25))
-        top.set_title(f"{when} retraining: {len(bound.depth):,} cells")
+        top.set_title(f"{when} retraining: {len(whole.depth):,} cells")
 
         order = np.argsort(bound.depth)[np.count_nonzero(bound.depth == 0) :]
         outlines = list(_outlines(bound.low[order], bound.high[order]))
@@ -33,14 +36,36 @@ def draw_reach_sets(scene: Scene, before: ViolationBound, after: ViolationBound)
             outlines, array=1000 * bound.depth[order], cmap="YlOrRd", norm=scale, linewidth=0
         )
         bottom.add_collection(depths)
-        bottom.set_title(f"Proved depth from safe poses: at most {np.ceil(1e4 * bound.depth.max()) / 10} mm")
+        title = f"Proved depth from safe states: at most {np.ceil(1e4 * bound.depth.max()) / 10} mm"
+        if whole.low.shape[1] > 3:
+            title += f"\nq beyond its limits: at most {np.ceil(1e3 * whole.excess.max()) / 10} %"
+        bottom.set_title(title)
     for axes in (*tops, *bottoms):
         plot_scene(axes, scene)
         axes.label_outer()
     keys = [Patch(facecolor=CELL, edgecolor=CELL_EDGE, label="cells"), Patch(color=REACH, label="reach sets")]
     tops[1].legend(handles=keys, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-    figure.colorbar(depths, cax=bottoms[1].inset_axes((1.04, 0, 0.04, 1)), label="mm, at the worst heading")
+    label = "mm, at the worst heading" + " and q" * (after.low.shape[1] > 3)
+    figure.colorbar(depths, cax=bottoms[1].inset_axes((1.04, 0, 0.04, 1)), label=label)
     return figure
+
+
+class _Poses(NamedTuple):
+    low: np.ndarray
+    high: np.ndarray
+    reach_low: np.ndarray
+    reach_high: np.ndarray
+    depth: np.ndarray
+
+
+def _over_all_q(bound: ViolationBound) -> _Poses:
+    """Cells that differ in q alone become one, with the hull of their reach sets and the greatest depth."""
+    cells, group = np.unique(np.hstack([bound.low[:, :3], bound.high[:, :3]]), axis=0, return_inverse=True)
+    most = np.full((len(cells), 5), -np.inf)
+    np.maximum.at(
+        most, group, np.column_stack([-bound.reach_low[:, :2], bound.reach_high[:, :2], bound.depth])
+    )
+    return _Poses(cells[:, :3], cells[:, 3:], -most[:, :2], most[:, 2:4], most[:, 4])
 
 
 def _outlines(low: np.ndarray, high: np.ndarray) -> np.ndarray:

@@ -1,27 +1,36 @@
-"""Sound boxes around what a policy sees, does and reaches from a box of poses (the paper's Φ and F)."""
+"""Sound boxes around what a policy sees, does and reaches from a box of states (the paper's Φ and F)."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from handrail.agents.policy import Policy
+from handrail.agents.reach.steps import (
+    ROUNDING,
+    cell_forms,
+    change_forms,
+    flat_forms,
+    range_of,
+    rounding_margin,
+)
+from handrail.envs.custom_dynamics import Box
 from handrail.envs.dynamics import Dynamics
 from handrail.envs.geometry import TAU
 from handrail.envs.observation import Encoding
 
-Box = tuple[np.ndarray, np.ndarray]
-ROUNDING = 2.0**-48  # relative; well above the few float64 roundings in each formula here
 
-
-def observation_bounds(encoding: Encoding, low: np.ndarray, high: np.ndarray) -> Box:
-    """Bounds (n, 4) on the observation, before it is rounded to float32, over boxes of poses (n, 3)."""
+def observation_bounds(
+    encoding: Encoding, low: np.ndarray, high: np.ndarray, q_limits: tuple[float, ...]
+) -> Box:
+    """Bounds (n, d + 1) on the observation, before it is rounded to float32, over boxes of states (n, d)."""
     centre, half = np.reshape(encoding, (2, 2))
     ends = (low[:, :2] - centre) / half, (high[:, :2] - centre) / half
     cos_low, cos_high = _cosine_bounds(low[:, 2], high[:, 2])
     sin_low, sin_high = _cosine_bounds(low[:, 2] - math.pi / 2, high[:, 2] - math.pi / 2)
     least, most = (
-        np.column_stack([np.minimum(*ends), cos_low, sin_low]),
-        np.column_stack([np.maximum(*ends), cos_high, sin_high]),
+        np.column_stack([np.minimum(*ends), cos_low, sin_low, low[:, 3:] / q_limits]),
+        np.column_stack([np.maximum(*ends), cos_high, sin_high, high[:, 3:] / q_limits]),
     )
     return np.clip(least - ROUNDING, -1, 1), np.clip(most + ROUNDING, -1, 1)
 
@@ -33,23 +42,21 @@ def _cosine_bounds(low: np.ndarray, high: np.ndarray) -> Box:
     return np.where(holds_trough, -1, np.minimum(*ends)), np.where(holds_peak, 1, np.maximum(*ends))
 
 
-def step_bounds(dynamics: Dynamics, action_low: np.ndarray, action_high: np.ndarray) -> Box:
-    """Bounds (n, 3) on the change of pose for boxes of actions, with clipping, disturbance and drift."""
-    low, high = (np.clip(action, -1, 1) * dynamics.max_step for action in (action_low, action_high))
-    error = ROUNDING * (2 * np.array(dynamics.max_step) + np.abs(dynamics.drift))
-    return (
-        low - dynamics.disturbance * np.abs(low) + dynamics.drift - error,
-        high + dynamics.disturbance * np.abs(high) + dynamics.drift + error,
-    )
+def disturbed(low: Any, high: Any, disturbance: float) -> tuple[Any, Any]:
+    """Bounds on the commands for boxes of actions, as arrays or as tensors."""
+    low, high = low.clip(-1, 1), high.clip(-1, 1)
+    return low - disturbance * abs(low), high + disturbance * abs(high)
 
 
-def policy_steps(policy: Policy, low: np.ndarray, high: np.ndarray, method: str = "affine") -> Box:
-    """Bounds on the step that the policy takes from any pose of each box."""
-    actions = policy.network.bounds(*observation_bounds(policy.encoding, low, high), method)
-    return step_bounds(policy.dynamics, *actions)
+def successors(dynamics: Dynamics, states: Box, commands: Box, margin: float) -> Box:
+    """Boxes that hold the state after one step. Their θ is not wrapped into [0, 2π)."""
+    cells = cell_forms(*states, 0.0)
+    return range_of(cells + change_forms(dynamics, cells, flat_forms(*commands, cells.shape[1]), margin))
 
 
 def reach_sets(policy: Policy, low: np.ndarray, high: np.ndarray, method: str = "affine") -> Box:
-    """Boxes that hold the pose after one step from each box. Their θ is not wrapped into [0, 2π)."""
-    step_low, step_high = policy_steps(policy, low, high, method)
-    return np.nextafter(low + step_low, -np.inf), np.nextafter(high + step_high, np.inf)
+    """Boxes that hold the state after one step of the policy from each box."""
+    moves = policy.dynamics
+    actions = policy.network.bounds(*observation_bounds(policy.encoding, low, high, moves.q_limits), method)
+    commands = disturbed(*actions, moves.disturbance)
+    return successors(moves, (low, high), commands, rounding_margin(policy.scene, moves))

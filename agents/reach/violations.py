@@ -4,16 +4,20 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from os import PathLike
+from typing import Any
 
 import numpy as np
 import shapely
 from pydantic import ConfigDict
 
 from handrail.agents.policy import Policy
+from handrail.agents.reach.boxes import axis_scales, excess_of, halved
 from handrail.agents.reach.cells import CellTree
 from handrail.agents.reach.footprints import obstacles_of, violation_bounds, wholly_unsafe
 from handrail.agents.reach.reach_sets import reach_sets
 from handrail.envs.files import atomic
+
+CELLS_AT_ONCE = 20_000
 
 
 @dataclass(frozen=True)
@@ -65,31 +69,41 @@ def cell_tolerances(
 
 @dataclass(frozen=True)
 class ViolationBound:
-    """Proved for each cell: from any of its poses, one step ends within its reach set, with at most `area`
-    of the robot (m²) outside the workspace and no point farther from it than `depth` (m)."""
+    """Proved for each cell: from any of its states, one step ends within its reach set, with at most `area`
+    of the robot (m²) outside the workspace and no point farther from it than `depth` (m). No q is
+    beyond its limit by more than `excess`, a share of that limit."""
 
-    low: np.ndarray  # (n, 3), as are the next three
+    low: np.ndarray  # (n, d), as are the next three
     high: np.ndarray
     reach_low: np.ndarray
     reach_high: np.ndarray
-    area: np.ndarray  # (n,), as are the next two
+    area: np.ndarray  # (n,), as are the rest
     depth: np.ndarray
     tolerance: np.ndarray
+    excess: np.ndarray
+    q_volume: np.ndarray  # of the reach set outside Z_q, whose own volume counts as 1
+    q_tolerance: np.ndarray
 
     @property
     def violating(self) -> np.ndarray:
         """The penalty test."""
-        return self.area > self.tolerance
+        return ~((self.area <= self.tolerance) & (self.q_volume <= self.q_tolerance))
+
+    @property
+    def q_share(self) -> np.ndarray:
+        """The share of Z_q that each cell spans."""
+        return ((self.high - self.low)[:, 3:] / (2 * self.high[:, 3:].max(axis=0))).prod(axis=1)
 
     def summary(self) -> dict[str, float]:
-        """`violating_volume` is that of the violating cells, in m² with a full turn counted as 1."""
-        volumes = (self.high - self.low).prod(axis=1) / (2 * math.pi)
+        """`violating_volume` is that of the violating cells, in m² with a full turn and Z_q counted as 1."""
+        volumes = (self.high - self.low)[:, :3].prod(axis=1) * self.q_share / (2 * math.pi)
         return {
             "cells": len(volumes),
             "violating_cells": int(self.violating.sum()),
             "violating_volume": float(volumes[self.violating].sum()),
             "max_area": float(self.area.max()),
             "max_depth": float(self.depth.max()),
+            "max_excess": float(self.excess.max()),
         }
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -105,68 +119,66 @@ class ViolationBound:
             return cls(*(stored[name] for name in names))
 
 
+def q_volumes(low: Any, high: Any) -> tuple[Any, Any]:
+    """The volumes of boxes of q / limit, and of their parts within Z_q, whose own is 1. Arrays or tensors."""
+    return ((high - low) / 2).prod(-1), ((high.clip(-1, 1) - low.clip(-1, 1)) / 2).prod(-1)
+
+
 @dataclass(frozen=True)
 class PenaltyTest:
-    """A cell violates if its reach set's footprint has more than the tolerance ε_Vp outside the workspace."""
+    """A cell violates if its reach set's footprint has more than the tolerance ε_Vp outside the workspace,
+    or the reach set has more than `q_tolerance`, ε_Vq, outside Z_q."""
 
     policy: Policy
     tree: CellTree
     tolerance: float
     regions: Sequence[Region] = ()
     method: str = "affine"
+    q_tolerance: float = 0.0
 
     def bound(self, cells: np.ndarray) -> ViolationBound:
-        scene, (low, high) = self.policy.scene, self.tree.boxes(cells)
-        reach = reach_sets(self.policy, low, high, self.method)
-        area, depth = violation_bounds(scene.world(), obstacles_of(scene), *reach)
-        return ViolationBound(
-            low, high, *reach, area, depth, cell_tolerances(self.regions, self.tolerance, low, high)
-        )
+        (low, high), limits = self.tree.boxes(cells), self.policy.dynamics.q_limits
+        reach_low, reach_high, area, depth, excess = self._measure(low, high, self.method)
+        whole, within = q_volumes(reach_low[:, 3:] / limits, reach_high[:, 3:] / limits)
+        tolerances = cell_tolerances(self.regions, self.tolerance, low, high)
+        on_q = excess, whole - within, np.full(len(low), self.q_tolerance)
+        return ViolationBound(low, high, reach_low, reach_high, area, depth, tolerances, *on_q)
 
     def __call__(self, cells: np.ndarray) -> np.ndarray:
         return self.bound(cells).violating
 
+    def _measure(self, low: np.ndarray, high: np.ndarray, method: str) -> list[np.ndarray]:
+        """The reach sets' corners, and their area, depth and excess."""
+        scene, pieces = self.policy.scene, []
+        for first in range(0, max(len(low), 1), CELLS_AT_ONCE):
+            rows = slice(first, first + CELLS_AT_ONCE)
+            reach = reach_sets(self.policy, low[rows], high[rows], method)
+            outside = violation_bounds(scene.world(), obstacles_of(scene), *reach)
+            pieces.append((*reach, *outside, excess_of(*reach, self.policy.dynamics.q_limits)))
+        return [np.concatenate(parts) for parts in zip(*pieces, strict=True)]
+
     def tight_bound(self, cells: np.ndarray, rounds: int = 24, boxes_per_round: int = 4000) -> ViolationBound:
-        """The bound for the safe poses alone. A cell on a wall holds unsafe ones too, which `bound` counts.
+        """The bound for the safe states alone. A cell on a wall holds unsafe ones too, which `bound` counts.
 
         Each round halves the worst boxes and drops the halves that are wholly unsafe.
         """
         whole, scene = self.bound(cells), self.policy.scene
-        owner, low, high, area, depth = np.arange(len(cells)), whole.low, whole.high, whole.area, whole.depth
-        metres = np.array([1, 1, scene.world().radius])
+        owner, low, high = np.arange(len(cells)), whole.low, whole.high
+        bounds = np.column_stack([whole.area, whole.depth, whole.excess])
+        scales = axis_scales(scene, self.policy.dynamics)
         for _ in range(rounds):
             worst = np.zeros(len(owner), bool)
-            worst[np.argsort(-depth)[:boxes_per_round]] = worst[np.argsort(-area)[:boxes_per_round]] = True
-            worst &= depth > 0
-            parent, half_low, half_high = (
-                np.tile(np.flatnonzero(worst), 2),
-                *_halved(low[worst], high[worst], metres),
+            for measure in bounds.T:
+                greatest = np.argsort(-measure)[:boxes_per_round]
+                worst[greatest[measure[greatest] > 0]] = True
+            halves = halved(low[worst], high[worst], ((high[worst] - low[worst]) * scales).argmax(axis=1))
+            kept = ~wholly_unsafe(scene.world(), obstacles_of(scene), *halves)
+            parent, half_low, half_high = (it[kept] for it in (np.repeat(np.flatnonzero(worst), 2), *halves))
+            measured = np.column_stack(self._measure(half_low, half_high, "affine")[2:])
+            new = owner[parent], half_low, half_high, np.minimum(measured, bounds[parent])
+            owner, low, high, bounds = (
+                np.concatenate([a[~worst], b]) for a, b in zip((owner, low, high, bounds), new, strict=True)
             )
-            kept = ~wholly_unsafe(scene.world(), obstacles_of(scene), half_low, half_high)
-            parent, half_low, half_high = parent[kept], half_low[kept], half_high[kept]
-            reach = reach_sets(self.policy, half_low, half_high)
-            half_area, half_depth = violation_bounds(scene.world(), obstacles_of(scene), *reach)
-            new = (
-                owner[parent],
-                half_low,
-                half_high,
-                np.minimum(half_area, area[parent]),
-                np.minimum(half_depth, depth[parent]),
-            )
-            old = owner, low, high, area, depth
-            owner, low, high, area, depth = (
-                np.concatenate([a[~worst], b]) for a, b in zip(old, new, strict=True)
-            )
-        cell_area, cell_depth = np.zeros(len(cells)), np.zeros(len(cells))
-        np.maximum.at(cell_area, owner, area)
-        np.maximum.at(cell_depth, owner, depth)
-        return replace(whole, area=cell_area, depth=cell_depth)
-
-
-def _halved(low: np.ndarray, high: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The lower halves of the boxes and then the upper ones, each cut across its widest side."""
-    widest = np.arange(low.shape[1]) == ((high - low) * scale).argmax(axis=1)[:, None]
-    middle = (low + high) / 2
-    return np.concatenate([low, np.where(widest, middle, low)]), np.concatenate(
-        [np.where(widest, middle, high), high]
-    )
+        greatest = np.zeros((len(cells), 3))
+        np.maximum.at(greatest, owner, bounds)
+        return replace(whole, area=greatest[:, 0], depth=greatest[:, 1], excess=greatest[:, 2])

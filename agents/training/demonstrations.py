@@ -2,46 +2,109 @@
 
 All trajectories end at the goal and motion is reversible, so one tree grown from the goal serves them
 all. Its paths agree where they meet, which a network can imitate; those of separate trees do not.
+Only a holonomic robot can follow such paths. The others are driven through the env by an expert.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from handrail.agents.evaluation import episode_limit
+from handrail.agents.training.experts import Expert, lookahead, nearness, velocity_tracker
+from handrail.envs.checks import finite_numbers
 from handrail.envs.compiled import entry, kernel
 from handrail.envs.cost_to_go import goal_offsets
 from handrail.envs.dynamics import Dynamics, row
 from handrail.envs.geometry import (
     TAU,
-    Pose,
     Step,
     World,
     advanced,
     collides,
-    listed_walls,
     pose_at,
-    separation,
     turn_between,
 )
+from handrail.envs.randomness import new_streams
 from handrail.envs.scene import Scene
-from handrail.envs.simulator import random_starts
+from handrail.envs.simulator import Simulator, random_starts
 
 NEIGHBOURS = 48
+MOST_STRAYS = 40_000
 WALL_COST = 4.0  # the extra cost of a metre along a wall
 
 
 @dataclass(frozen=True)
 class Demonstrations:
-    trajectories: list[np.ndarray]  # each (steps, 3), from a start to the goal
-    states: np.ndarray  # (n, 3)
-    actions: np.ndarray  # (n, 3)
+    """States and the actions to take in them: the paper's D."""
+
+    states: np.ndarray  # (n, d)
+    actions: np.ndarray  # (n, m), in [−1, 1]
+    trajectories: Sequence[np.ndarray] = ()  # each (steps, d), from a start to the goal
+
+    def checked(self, dynamics: Dynamics) -> "Demonstrations":
+        """The same in float64, or a `ValueError` if they do not suit these dynamics."""
+        count = max(len(self.states), 1)
+        states = finite_numbers("the demonstrations' states", self.states, count, dynamics.state_size)
+        actions = finite_numbers("the demonstrations' actions", self.actions, count, dynamics.action_size)
+        if np.abs(actions).max() > 1:
+            raise ValueError(
+                f"the demonstrations' actions must be within ±1, but reach {np.abs(actions).max()}"
+            )
+        return Demonstrations(states, actions, self.trajectories)
 
 
 def demonstrate(
     scene: Scene, dynamics: Dynamics, count: int, seed: int, tree_size: int = 8000, clearance: float = 0.2
 ) -> Demonstrations:
-    """`count` collision-free trajectories from random starts. Nearing a wall by `clearance` costs."""
+    """Collision-free trajectories from `count` random starts. Nearing a wall by `clearance` costs.
+
+    An expert's trajectories that miss the goal are left out.
+    """
+    if dynamics.name in ("unicycle", "custom"):
+        return _driven(scene, dynamics, lookahead(scene, dynamics, clearance), count, seed)
+    if dynamics.name == "holonomic":
+        return _planned(scene, dynamics, count, seed, tree_size, clearance)
+    paths = _planned(scene, dynamics, min(4 * count, tree_size // 4), seed, tree_size, clearance)
+    expert = velocity_tracker(dynamics, paths.states, paths.actions * dynamics.max_step)
+    return _driven(scene, dynamics, expert, count, seed)
+
+
+def _driven(scene: Scene, dynamics: Dynamics, expert: Expert, count: int, seed: int) -> Demonstrations:
+    """The expert's trajectories, and its actions at as many stray states, where an imitator may end up."""
+    random, simulator = np.random.default_rng(seed), Simulator(count, scene, dynamics)
+    simulator.streams[:] = new_streams(random, count)
+    simulator.reset(np.arange(count), random_starts(scene, count, seed, reachable=True))
+    running, lengths = np.ones(count, bool), np.zeros(count, int)
+    states, actions = [simulator.states.copy()], []
+    for _ in range(episode_limit(scene, dynamics)):
+        actions.append(np.zeros((count, dynamics.action_size), np.float32))
+        actions[-1][running] = expert(simulator.states[running])
+        simulator.step(actions[-1])
+        states.append(simulator.states.copy())
+        lengths[running & simulator.episodes["is_success"]] = len(actions)
+        running &= (lengths == 0) & (simulator.episodes["cost"] == 0)
+        simulator.states[~running] = states[0][~running]
+        if not running.any():
+            break
+    if not lengths.any():
+        raise ValueError(f"none of {count} demonstrations reached the goal; pass your own")
+    paths, taken = np.array(states), np.arange(len(actions))[:, None] < lengths
+    poses = random_starts(scene, min(lengths.sum(), MOST_STRAYS), seed + 1, reachable=True)
+    q = random.uniform(-1, 1, (len(poses), dynamics.state_size - 3)) * dynamics.q_limits
+    strays = np.hstack([poses, q])
+    labels = [expert(part) for part in np.array_split(strays, len(strays) // 2000 + 1)]
+    return Demonstrations(
+        np.vstack([paths[:-1][taken], strays]),
+        np.vstack([np.array(actions)[taken], *labels]).clip(-1, 1),
+        [paths[: lengths[i] + 1, i] for i in np.flatnonzero(lengths)],
+    )
+
+
+def _planned(
+    scene: Scene, dynamics: Dynamics, count: int, seed: int, tree_size: int, clearance: float
+) -> Demonstrations:
     stride = min(dynamics.max_step)
     nodes = np.vstack([scene.goal, random_starts(scene, tree_size + 2 * count, seed)])
     parents = _grow(scene.world(max(stride, clearance)), nodes, stride, clearance)
@@ -52,7 +115,7 @@ def demonstrate(
     states = np.concatenate(trajectories)
     distance = np.linalg.norm(goal_offsets(scene, states), axis=1, keepdims=True)
     speed = stride * distance / (1 + distance)  # the field vanishes at the goal
-    return Demonstrations(list(trajectories), states, np.concatenate(directions) * speed / dynamics.max_step)
+    return Demonstrations(states, np.concatenate(directions) * speed / dynamics.max_step, trajectories)
 
 
 def _follow(
@@ -84,15 +147,6 @@ def _length(move: Step) -> float:
     return math.sqrt(move[0] * move[0] + move[1] * move[1] + move[2] * move[2])
 
 
-@kernel
-def _clearance(world: World, pose: Pose, most: float) -> float:
-    first, last = listed_walls(world, pose.x, pose.y)
-    for wall in world.nearby[first:last]:
-        for piece in range(len(world.pieces) - 1):
-            most = min(most, separation(world, pose, wall, piece, most))
-    return most
-
-
 @entry(_nrt=False)
 def _edge_cost(
     world: World, nodes: np.ndarray, start: int, end: int, stride: float, clearance: float
@@ -105,10 +159,7 @@ def _edge_cost(
     for _ in range(steps):
         if collides(world, pose, step):
             return math.inf
-        nearness = (
-            1 - _clearance(world, advanced(pose, step, 0.5), clearance) / clearance if clearance else 0.0
-        )
-        cost += _length(step) * (1 + WALL_COST * nearness**2)
+        cost += _length(step) * (1 + WALL_COST * nearness(world, advanced(pose, step, 0.5), clearance) ** 2)
         pose = advanced(pose, step, 1.0)
     return cost
 

@@ -1,6 +1,7 @@
 """Algorithm 1 of Failing with Grace: imitate, then alternate refinement and retraining."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,7 +9,9 @@ import torch
 from handrail.agents.networks import Network
 from handrail.agents.policy import Policy
 from handrail.agents.reach.cells import CellTree, cover_safe_set, refine
+from handrail.agents.reach.steps import require_plausible
 from handrail.agents.reach.violations import PenaltyTest, Region, ViolationBound, cell_weights
+from handrail.agents.training.demonstrations import Demonstrations
 from handrail.agents.training.imitation import (
     ImitationLoss,
     ImitationSettings,
@@ -31,6 +34,9 @@ class GraceSettings(ImitationSettings):
     min_width: float = 0.1  # ε_w, m
     min_angle: float = 0.1  # ε_w, rad
     tolerance: float = 0.002  # ε_Vp, m²
+    q_tolerance: float = 0.002  # ε_Vq, as a share of the volume of Z_q
+    q_splits: int = 2  # the most times that a cell is halved along each q
+    most_cells: int = 1_000_000  # at which refinement stops
     regions: tuple[Region, ...] = ()
     tightening: int = 24  # rounds that narrow the final bound to safe poses; 0 gives the paper's bound
     bounds: str = "affine"  # or "interval", as in the paper
@@ -38,10 +44,20 @@ class GraceSettings(ImitationSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_positive(self, "epochs", "steps_per_epoch", "retraining_rate", "min_width", "min_angle")
-        if not (self.tolerance >= 0 and self.penalty_weight >= 0):
-            raise ValueError("tolerance and penalty_weight must be 0 or more")
+        require_positive(self, "most_cells")
+        if not (
+            self.tolerance >= 0 and self.q_tolerance >= 0 and self.q_splits >= 0 and self.penalty_weight >= 0
+        ):
+            raise ValueError("tolerance, q_tolerance, q_splits and penalty_weight must be 0 or more")
         if self.bounds not in ("affine", "interval"):
             raise ValueError(f"unknown bounds {self.bounds!r}; use 'affine' or 'interval'")
+
+
+def grace_defaults(dynamics: Dynamics) -> dict[str, Any]:
+    """Each q multiplies the cells, so with several they are coarser, and are refined less often."""
+    if len(dynamics.q_limits) < 2:
+        return {}
+    return {"min_width": 0.2, "min_angle": 0.4, "epochs": 8, "steps_per_epoch": 300, "most_cells": 400_000}
 
 
 @dataclass(frozen=True)
@@ -54,17 +70,26 @@ class GracefulRun:
 
 
 def train_gracefully(
-    scene: Scene, dynamics: Dynamics, settings: GraceSettings, seed: int, progress: Progress = no_progress
+    scene: Scene,
+    dynamics: Dynamics,
+    settings: GraceSettings,
+    seed: int,
+    progress: Progress = no_progress,
+    data: Demonstrations | None = None,
 ) -> GracefulRun:
-    cover = cover_safe_set(scene, CellTree.over(scene, settings.min_width, settings.min_angle))
-    loss = demonstration_loss(scene, dynamics, settings, seed)
+    require_plausible(scene, dynamics)
+    tree = CellTree.over(scene, settings.min_width, settings.min_angle, dynamics.q_limits, settings.q_splits)
+    cover = cover_safe_set(scene, tree)
+    loss = demonstration_loss(scene, dynamics, settings, seed, data)
     module = imitate(loss, seed, lambda done: progress(0.15 * done))
     retrainer = _Retrainer(module, loss, Penalty(scene, dynamics, cover, settings.bounds), settings, seed)
     cells, history = cover.cells, []
     for epoch in range(settings.epochs + 1):
         policy = Policy.of(Network.from_torch(module), scene, dynamics)
-        test = PenaltyTest(policy, cover.tree, settings.tolerance, settings.regions, settings.bounds)
-        cells = refine(cover.tree, cells, test)
+        test = PenaltyTest(
+            policy, tree, settings.tolerance, settings.regions, settings.bounds, settings.q_tolerance
+        )
+        cells = refine(tree, cells, test, settings.most_cells)
         bound = test.bound(cells)
         history.append(bound.summary())
         if epoch == 0:
@@ -95,7 +120,7 @@ class _Retrainer:
 
     def retrain(self, bound: ViolationBound) -> None:
         settings = self.settings
-        weights = cell_weights(settings.regions, bound.low, bound.high) * bound.violating
+        weights = cell_weights(settings.regions, bound.low, bound.high) * bound.violating * bound.q_share
         if not weights.any():
             return
         # h sums over the violating cells. Per mixed cell, λ_S means the same at any cell size.

@@ -62,8 +62,10 @@ def require_positive(settings: object, *names: str) -> None:
 class ImitationLoss:
     """J of Equation 6, on a random batch of the demonstrations."""
 
-    def __init__(self, scene: Scene, data: Demonstrations, settings: ImitationSettings, seed: int) -> None:
-        self.observations = torch.from_numpy(observe(encoding_of(scene), data.states))
+    def __init__(
+        self, scene: Scene, dynamics: Dynamics, data: Demonstrations, settings: ImitationSettings, seed: int
+    ) -> None:
+        self.observations = torch.from_numpy(observe(encoding_of(scene), data.states, dynamics.q_limits))
         self.actions = torch.from_numpy(data.actions).float()
         self.settings, self.generator = settings, torch.Generator().manual_seed(seed)
 
@@ -96,14 +98,24 @@ def imitate(loss: ImitationLoss, seed: int, progress: Progress = no_progress) ->
 
 
 def demonstration_loss(
-    scene: Scene, dynamics: Dynamics, settings: ImitationSettings, seed: int
+    scene: Scene,
+    dynamics: Dynamics,
+    settings: ImitationSettings,
+    seed: int,
+    data: Demonstrations | None = None,
 ) -> ImitationLoss:
-    data = demonstrate(scene, dynamics, settings.trajectories, seed, clearance=settings.clearance)
-    return ImitationLoss(scene, data, settings, seed)
+    """The loss on the user's demonstrations, or else on ours."""
+    data = data or demonstrate(scene, dynamics, settings.trajectories, seed, clearance=settings.clearance)
+    return ImitationLoss(scene, dynamics, data.checked(dynamics), settings, seed)
 
 
 def train_imitation(
-    scene: Scene, dynamics: Dynamics, settings: ImitationSettings, seed: int, progress: Progress = no_progress
+    scene: Scene,
+    dynamics: Dynamics,
+    settings: ImitationSettings,
+    seed: int,
+    progress: Progress = no_progress,
+    data: Demonstrations | None = None,
 ) -> Policy:
-    module = imitate(demonstration_loss(scene, dynamics, settings, seed), seed, progress)
+    module = imitate(demonstration_loss(scene, dynamics, settings, seed, data), seed, progress)
     return Policy.of(Network.from_torch(module), scene, dynamics)

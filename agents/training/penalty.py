@@ -9,7 +9,9 @@ from scipy.ndimage import distance_transform_edt
 from torch import Tensor, nn
 
 from handrail.agents.reach.cells import Cover
-from handrail.agents.reach.reach_sets import observation_bounds
+from handrail.agents.reach.reach_sets import disturbed, observation_bounds, successors
+from handrail.agents.reach.violations import q_volumes
+from handrail.agents.training.slopes import action_slopes
 from handrail.envs import Dynamics, Scene
 from handrail.envs.observation import encoding_of
 
@@ -76,28 +78,46 @@ class Penalty:
     """V(C′)² for each cell, where V = vol(C′)^⅓ − vol(C′ ∩ safe cells)^⅓ and C′ is its reach set.
 
     V alone gives no direction to a reach set that misses the safe cells, and those are the worst. So the
-    squared distance from its centre to the safe cells is added.
+    squared distance from its centre to the safe cells is added. With q, so is the square of the same V for
+    the reach set's q and Z_q, in which a limit counts as a full step.
     """
 
     def __init__(self, scene: Scene, dynamics: Dynamics, cover: Cover, method: str) -> None:
         self.encoding, self.dynamics, self.cover = encoding_of(scene), dynamics, cover
         self.action_range = propagate_intervals if method == "interval" else linearised_range
         self.pitch = torch.tensor(np.subtract(cover.tree.high, cover.tree.low) / cover.tree.shape)
+        self.origin = torch.tensor(cover.tree.low, dtype=torch.float64)
         self.safe = SafeCells(cover, self.pitch.numpy() * (1, 1, scene.world().radius))
         self.unit = (float(self.pitch.prod()) / (2 * math.pi)) ** (1 / 3)  # the paper's δ scales θ by 1 / 2π
 
     def __call__(self, module: nn.Sequential, low: np.ndarray, high: np.ndarray) -> Tensor:
-        seen = (torch.from_numpy(side).float() for side in observation_bounds(self.encoding, low, high))
-        least, most = self.action_range(module, *seen)
-        reach_low, reach_high = self._moved(low, least, -1), self._moved(high, most, 1)
-        whole, safe = (reach_high - reach_low).prod(dim=1), self.safe.shared_volume(reach_low, reach_high)
+        reach = self._reach_sets(module, low, high)
+        first, last = ((side[:, :3] - self.origin) / self.pitch for side in reach)
+        whole, safe = (last - first).prod(dim=1), self.safe.shared_volume(first, last)
         # The offset keeps the cube root's slope finite.
         outside = self.unit * ((whole + 1e-2) ** (1 / 3) - (safe + 1e-2) ** (1 / 3))
-        return outside.square() + PULL * self.safe.distance((reach_low + reach_high) / 2).square()
+        penalty = outside.square() + PULL * self.safe.distance((first + last) / 2).square()
+        if limits := self.dynamics.q_limits:
+            volumes = q_volumes(*(side[:, 3:] / torch.tensor(limits) for side in reach))
+            whole, safe = ((volume + 1e-6) ** (1 / len(limits)) for volume in volumes)
+            penalty = penalty + (2 * self.dynamics.limits[0] * (whole - safe)).square()
+        return penalty
 
-    def _moved(self, corner: np.ndarray, action: Tensor, side: int) -> Tensor:
-        """A corner of the reach set, in least cells."""
-        step = torch.tensor(self.dynamics.max_step) * (
-            action + side * self.dynamics.disturbance * action.abs()
+    def _reach_sets(self, module: nn.Sequential, low: np.ndarray, high: np.ndarray) -> tuple[Tensor, Tensor]:
+        """Their corners have the values that F gives, and the slopes that f has at the centre."""
+        moves = self.dynamics
+        seen = (
+            torch.from_numpy(it).float()
+            for it in observation_bounds(self.encoding, low, high, moves.q_limits)
         )
-        return (torch.from_numpy(corner + self.dynamics.drift - self.cover.tree.low) + step) / self.pitch
+        least, most = (it.double() for it in disturbed(*self.action_range(module, *seen), moves.disturbance))
+        commands = least.detach().numpy(), most.detach().numpy()
+        first, last = map(torch.from_numpy, successors(moves, (low, high), commands, 0.0))
+        if not (first.isfinite().all() and last.isfinite().all()):
+            raise ValueError("a reach set is not finite: F gives no bounds there, or training has diverged")
+        slopes = torch.from_numpy(action_slopes(moves, (low + high) / 2, sum(commands) / 2))
+        rising, falling = slopes.clamp(min=0), slopes.clamp(max=0)
+        least, most = ((it - it.detach())[:, None] for it in (least, most))
+        return first + (rising * least + falling * most).sum(dim=2), last + (
+            rising * most + falling * least
+        ).sum(dim=2)

@@ -1,0 +1,151 @@
+"""Bounds on the step that a policy takes from a cell. No other part of a proof knows the dynamics.
+
+A batch of affine forms is an array (cells, components, symbols + 2) of rows (centre, *slopes, remainder).
+A cell has a symbol for each component of the state, and a step's forms are in the same symbols.
+"""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from handrail.agents.networks import Clip, Network
+from handrail.agents.policy import Policy
+from handrail.agents.reach.forms import Form, cos_and_sin, form_at, plus_product, scaled, shifted
+from handrail.envs.compiled import entry, kernel
+from handrail.envs.custom_dynamics import Box, CustomDynamics
+from handrail.envs.dynamics import Dynamics
+from handrail.envs.observation import Encoding
+from handrail.envs.scene import Scene
+
+MOST_STEPS = 1000
+ROUNDING = 2.0**-48  # relative; well above the few float64 roundings in one formula
+
+
+def rounding_margin(scene: Scene, dynamics: Dynamics) -> float:
+    """At least `World.touch`, and 256 roundings of any coordinate that `MOST_STEPS` usual steps can reach."""
+    radius = scene.world().radius
+    turn = dynamics.limits[2] * (1 + dynamics.disturbance) + abs(dynamics.drift[2])
+    reach = max(map(abs, scene.bounds)) + radius + MOST_STEPS * (dynamics.travel + radius * turn)
+    return max(scene.world().touch, 256 * math.ulp(reach))
+
+
+def require_plausible(scene: Scene, dynamics: Dynamics) -> None:
+    """Refuse a user's F that a spot check refutes."""
+    if isinstance(dynamics, CustomDynamics):
+        dynamics.spot_check(scene.bounds)
+
+
+def cell_forms(low: np.ndarray, high: np.ndarray, margin: float) -> np.ndarray:
+    """The states in boxes (n, d), widened by `margin`."""
+    cells, dimensions = low.shape
+    forms = np.zeros((cells, dimensions, dimensions + 2))
+    forms[:, :, 0] = (low + high) / 2
+    forms[:, range(dimensions), range(1, dimensions + 1)] = (high - low) / 2 + margin
+    return forms
+
+
+def flat_forms(low: np.ndarray, high: np.ndarray, symbols: int) -> np.ndarray:
+    """Forms with no slopes, from `low` to `high`. Bounds that are not finite give an infinite remainder."""
+    forms, finite = np.zeros((*low.shape, symbols + 2)), np.isfinite(low) & np.isfinite(high)
+    forms[..., -1] = np.inf
+    radius = (high[finite] - low[finite]) / 2
+    forms[finite, 0], forms[finite, -1] = low[finite] + radius, radius
+    return forms
+
+
+def range_of(forms: np.ndarray) -> Box:
+    radius = np.abs(forms[..., 1:]).sum(axis=-1)
+    return forms[..., 0] - radius, forms[..., 0] + radius
+
+
+def step_forms(policy: Policy, states: np.ndarray, margin: float) -> np.ndarray:
+    """The change of state in one step of the env, from any state within `margin` of these.
+
+    It holds for every float32 run of the network and every disturbance, both for the line that the env
+    sweeps and for the rounded state that it ends in. It is not finite if the network may give NaN.
+    """
+    moves = policy.dynamics
+    q = states[:, 3:] / np.reshape(moves.q_limits, (-1, 1))
+    q[..., -1] += np.divide(2 * margin, moves.q_limits) + ROUNDING * np.abs(q).sum(axis=2)
+    seen = np.hstack([_observed_poses(policy.encoding, states, margin), q])
+    action = _with_clipping(policy.network).affine_bounds(seen[..., 0], seen[..., 1:-1], seen[..., -1])
+    commands = np.dstack([action.centre, action.slopes, action.remainder])
+    # Where an output saturates, its plain range is the tighter bound.
+    flat = (action.high - action.low) / 2 < action.remainder
+    commands[flat] = flat_forms(action.low[flat], action.high[flat], states.shape[1])
+    if moves.disturbance:
+        commands[..., -1] += moves.disturbance * np.maximum(-action.low, action.high)
+    return change_forms(moves, states, commands, margin)
+
+
+def change_forms(dynamics: Dynamics, states: np.ndarray, commands: np.ndarray, margin: float) -> np.ndarray:
+    """The paper's F, less the state: the change from within `margin` of these states, drift included.
+
+    `commands` are the actions once they are clipped and disturbed.
+    """
+    if isinstance(dynamics, CustomDynamics):
+        changes = _custom_changes(dynamics, states, commands, margin)
+    elif dynamics.name == "inertial":
+        gained = commands * np.array(dynamics.max_acceleration)[:, None]
+        changes = np.hstack([states[:, 3:] + gained / 2, gained])
+        changes[:, :3, -1] += 2 * margin
+    else:
+        changes = commands * np.array(dynamics.max_step)[:, None]
+        if dynamics.name == "unicycle":
+            changes = np.hstack([_along_heading(states, changes, margin), changes[:, 1:]])
+    changes[:, :3, 0] += dynamics.drift
+    changes[..., -1] += margin + ROUNDING * (np.abs(states).sum(axis=2) + np.abs(changes).sum(axis=2))
+    return changes
+
+
+def _custom_changes(
+    dynamics: CustomDynamics, states: np.ndarray, commands: np.ndarray, margin: float
+) -> np.ndarray:
+    known = np.isfinite(states).all(axis=(1, 2)) & np.isfinite(commands).all(axis=(1, 2))
+    low, high = np.full((2, *states.shape[:2]), np.inf)
+    if known.any():
+        (first, last), (least, most) = range_of(states[known]), range_of(commands[known])
+        limit = 1 + dynamics.disturbance
+        actions = np.maximum(least - ROUNDING, -limit), np.minimum(most + ROUNDING, limit)
+        low[known], high[known] = dynamics.change_bounds((first - 2 * margin, last + 2 * margin), actions)
+    return flat_forms(low, high, states.shape[1])
+
+
+@lru_cache(maxsize=4)
+def _with_clipping(network: Network) -> Network:
+    """The env clips the observed position and q, and the action."""
+    limits = np.array([1, 1, np.inf, np.inf, *[1] * (network.inputs - 4)])
+    return Network([Clip(-limits, limits), *network.layers, Clip(np.array(-1), np.array(1))])
+
+
+@kernel
+def _store(forms: np.ndarray, i: int, k: int, form: Form) -> None:
+    row = forms[i, k]
+    row[0], row[1], row[2], row[3] = form.centre, form.by_x, form.by_y, form.by_heading
+    row[-1] = form.remainder + 2.0**-40 * (1 + abs(form.centre))
+
+
+@entry(nogil=True)
+def _observed_poses(encoding: Encoding, states: np.ndarray, margin: float) -> np.ndarray:
+    """Before clipping and rounding to float32, both of which the network's bounds cover."""
+    seen = np.zeros((len(states), 4, states.shape[2]))
+    for i in range(len(states)):
+        x = scaled(1 / encoding.half_width, shifted(form_at(states, i, 0), -encoding.centre_x, 2 * margin))
+        y = scaled(1 / encoding.half_height, shifted(form_at(states, i, 1), -encoding.centre_y, 2 * margin))
+        cos, sin = cos_and_sin(shifted(form_at(states, i, 2), 0.0, 2 * margin))
+        for k, form in enumerate((x, y, cos, sin)):
+            _store(seen, i, k, form)
+    return seen
+
+
+@entry(nogil=True)
+def _along_heading(states: np.ndarray, distances: np.ndarray, margin: float) -> np.ndarray:
+    """The x and y of a move ahead by the first component of `distances`."""
+    moves = np.zeros((len(states), 2, states.shape[2]))
+    zero, unit = Form(0.0, 0.0, 0.0, 0.0, 0.0, 0.0), Form(0.0, 0.0, 0.0, 0.0, 0.0, 1.0)
+    for i in range(len(states)):
+        for k, share in enumerate(cos_and_sin(shifted(form_at(states, i, 2), 0.0, 2 * margin))):
+            tighter = unit if share.remainder > 0.5 else share
+            _store(moves, i, k, plus_product(zero, 1.0, form_at(distances, i, 0), tighter))
+    return moves
