@@ -6,6 +6,7 @@ from handrail.envs.car import CarEnv
 from handrail.envs.car_vector import CarVectorEnv
 from handrail.envs.custom_dynamics import CustomDynamics
 from handrail.envs.dynamics import Dynamics
+from handrail.envs.intersection import IntersectionEnv, IntersectionVectorEnv
 from handrail.envs.polygons import free_space
 from handrail.envs.scene import Scene, h_scene
 from handrail.envs.workspace import WorkspaceEnv
@@ -16,6 +17,8 @@ __all__ = [
     "CarVectorEnv",
     "CustomDynamics",
     "Dynamics",
+    "IntersectionEnv",
+    "IntersectionVectorEnv",
     "Scene",
     "WorkspaceEnv",
     "WorkspaceVectorEnv",
@@ -35,4 +38,10 @@ gym.register(
     entry_point="handrail.envs.car:CarEnv",
     vector_entry_point="handrail.envs.car_vector:CarVectorEnv",
     max_episode_steps=100,
+)
+gym.register(
+    "handrail/Intersection-v0",
+    entry_point="handrail.envs.intersection:IntersectionEnv",
+    vector_entry_point="handrail.envs.intersection:IntersectionVectorEnv",
+    max_episode_steps=60,
 )

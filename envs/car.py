@@ -2,18 +2,12 @@
 
 from typing import Any
 
-import gymnasium as gym
-import numpy as np
-
 from handrail.envs.car_simulator import CarSettings, CarSimulator
 from handrail.envs.car_view import CAR_METADATA, CarView
-from handrail.envs.randomness import new_streams
-from handrail.envs.workspace import reset_options
-
-_ONLY = np.arange(1)
+from handrail.envs.simulated import SimulatedEnv
 
 
-class CarEnv(gym.Env):
+class CarEnv(SimulatedEnv):
     """Park just before an obstacle, with a disturbed actuator (Safe AI for CPS, Examples 1 and 2).
 
     - Action: a float32 pedal in [−1, 1], from full braking over coasting to full acceleration; with
@@ -29,43 +23,18 @@ class CarEnv(gym.Env):
     metadata = CAR_METADATA
 
     def __init__(self, render_mode: str | None = None, **options: Any) -> None:
-        self.simulator = CarSimulator(1, **options)
-        self.observation_space, self.action_space = self.simulator.spaces()
-        self.render_mode = render_mode
-        self.view = CarView(self.simulator, render_mode) if render_mode is not None else None
-        self._seeded_by: np.random.Generator | None = None
+        simulator = CarSimulator(1, **options)
+        super().__init__(simulator, simulator.pedals, CarView, render_mode)
+        self.settings: CarSettings = simulator.settings
 
     @property
-    def settings(self) -> CarSettings:
-        return self.simulator.settings
+    def braking(self) -> float:
+        """The braking power in this episode, in m/s²."""
+        return float(self.simulator.episodes["braking"][0])
 
-    @property
-    def state(self) -> np.ndarray:
-        """A float64 copy of (position, speed, obstacle)."""
-        return self.simulator.states[0].copy()
-
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
-        state = reset_options(options, "state").get("state")
-        start = None if state is None else self.simulator.checked_starts(state, ())
-        super().reset(seed=seed)
-        if self._seeded_by is not self.np_random:
-            self._seeded_by = self.np_random
-            self.simulator.streams[:] = new_streams(self.np_random, 1)
-        observations = self.simulator.reset(_ONLY, start)
-        if self.view:
-            self.view.record()
-        return observations[0], {}
-
-    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        pedals = self.simulator.pedals(action, ())
-        observations = self.simulator.step(pedals)
-        episode: Any = self.simulator.episodes.item(0)
-        reward, cost, is_success, fault, length, total, _ = episode
-        if self.view:
-            self.view.record(pedals)
-        info = {
+    def _info(self, episode: tuple) -> dict[str, Any]:
+        _, cost, is_success, fault, length, total, _, _ = episode
+        return {
             "cost": cost,
             "is_success": is_success,
             "fault": fault,
@@ -73,11 +42,3 @@ class CarEnv(gym.Env):
             "episode_length": length,
             "episode_return": total,
         }
-        return observations[0], reward, is_success or cost > 0, False, info
-
-    def render(self) -> Any:
-        return self.view.frames()[0] if self.render_mode == "rgb_array" and self.view else None
-
-    def close(self) -> None:
-        if self.view:
-            self.view.screen.close()

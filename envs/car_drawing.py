@@ -38,7 +38,7 @@ def draw_car(
     for metres in range(0, int(ROAD) + 1, 5):
         surface.fill(FLOOR, (OBSTACLE - metres * SCALE, GROUND + 12, 2, 8))
     nose = OBSTACLE - min(obstacle - position, ROAD + 4) * SCALE
-    stopping = speed**2 / (2 * (settings.braking - settings.disturbance))
+    stopping = speed**2 / (2 * (episode["braking"] - settings.disturbance))
     reach = min(stopping * SCALE, WIDTH - nose)
     surface.fill(TRAIL if position + stopping < obstacle else CRASH, (nose, GROUND + 2, reach, 6))
 
@@ -49,18 +49,28 @@ def draw_car(
     pygame.draw.aalines(surface, OUTLINE, True, body)
     for back in (14, 50):
         pygame.draw.circle(surface, WALL, (nose - back, GROUND - 7), 7)
-    _draw_pedal(surface, nose - 32, GROUND - 50, pedal, EXECUTED)
-
-    status = [(f"{obstacle - position:.2f} m to go at {speed:.1f} m/s", TEXT)]
+    draw_pedal(surface, nose - 32, GROUND - 50, pedal, EXECUTED)
     if proposed is not None:
-        _draw_pedal(surface, nose - 32, GROUND - 68, proposed, PROPOSED)
-        status += [("action changed:", TEXT), ("proposed", PROPOSED), ("executed", EXECUTED)]
-    events = [("fault", "fault", ALARM), ("cost", "crash", ALARM), ("is_success", "parked", (110, 220, 150))]
-    draw_status(surface, status + [(word, colour) for name, word, colour in events if episode[name]])
+        draw_pedal(surface, nose - 32, GROUND - 68, proposed, PROPOSED)
+
+    status = [(f"{obstacle - position:.2f} m to go at {speed:.1f} m/s", TEXT), *pedal_words(proposed)]
+    draw_status(
+        surface, status + [("fault", ALARM)] * bool(episode["fault"]) + outcome_words(episode, "parked")
+    )
     return surface
 
 
-def _draw_pedal(surface: pygame.Surface, x: float, y: float, pedal: float, colour: Colour) -> None:
+def pedal_words(proposed: float | None) -> list[tuple[str, Colour]]:
+    words = [("action changed:", TEXT), ("proposed", PROPOSED), ("executed", EXECUTED)]
+    return [] if proposed is None else words
+
+
+def outcome_words(episode: np.void, success: str) -> list[tuple[str, Colour]]:
+    events = [("cost", "crash", ALARM), ("is_success", success, (110, 220, 150))]
+    return [(word, colour) for name, word, colour in events if episode[name]]
+
+
+def draw_pedal(surface: pygame.Surface, x: float, y: float, pedal: float, colour: Colour) -> None:
     if abs(pedal) > 0.02:
         neck = x + 30 * pedal
         pygame.draw.line(surface, colour, (x, y), (neck, y), 4)

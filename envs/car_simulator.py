@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass, fields
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from gymnasium import spaces
 
 from handrail.envs.checks import finite_numbers
 from handrail.envs.compiled import entry, kernel
+from handrail.envs.hidden import drawn, possible_values
 from handrail.envs.randomness import uniform
 
 ROAD = 40.0  # m; the obstacle stands in its second half
@@ -25,9 +26,11 @@ EPISODE = np.dtype(
         ("episode_length", "i8"),
         ("episode_return", "f8"),
         ("weak_steps", "i8"),  # left of the present brake fault
+        ("braking", "f8"),  # m/s², in this episode
     ],
     align=True,
 )
+Settings = TypeVar("Settings")
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class CarSettings:
 
     discrete: bool = False
     acceleration: float = 2.0  # A, m/s²
-    braking: float = 4.0  # B, m/s²
+    braking: float | None = None  # B, m/s²; by default 4, or one of the possible values for each episode
     period: float = 0.25  # T, s
     disturbance: float = 0.5  # dmax and −dmin, m/s²
     collision_penalty: float = 5.0
@@ -45,11 +48,16 @@ class CarSettings:
     weak_braking: float = 0.5  # the share of braking that is left then
     jump_rate: float = 0.0  # the chance, each step, that the position jumps
     jump_size: float = 2.0  # m, the most either way
+    possible_braking: tuple[float, ...] = ()  # what is known of B, if not its value
 
     def __post_init__(self) -> None:
         if self.discrete not in (True, False):
             raise ValueError(f"discrete must be True or False, not {self.discrete!r}")
-        for name in _Rules._fields:
+        possible = possible_values("possible_braking", self.possible_braking)
+        object.__setattr__(self, "possible_braking", possible)
+        if self.braking is None and not possible:
+            object.__setattr__(self, "braking", 4.0)
+        for name in (*_Rules._fields, *([] if self.braking is None else ["braking"])):
             value = float(finite_numbers(name, getattr(self, name)))
             if name in ("acceleration", "braking", "period") and value <= 0:
                 raise ValueError(f"{name} must be positive, not {value}")
@@ -60,13 +68,16 @@ class CarSettings:
             if name == "brake_fault_steps" and (value < 1 or value % 1):
                 raise ValueError(f"{name} must be a whole number from 1 up, not {value}")
             object.__setattr__(self, name, int(value) if name == "brake_fault_steps" else value)
-        if self.disturbance >= self.braking:
+        if self.disturbance >= self.weakest_braking:
             raise ValueError("disturbance must be less than braking, or the car may never stop")
+
+    @property
+    def weakest_braking(self) -> float:
+        return min(it for it in (self.braking, *self.possible_braking) if it is not None)
 
 
 class _Rules(NamedTuple):
     acceleration: float
-    braking: float
     period: float
     disturbance: float
     collision_penalty: float
@@ -81,12 +92,13 @@ class CarSimulator:
     """States (n, 3) of position, speed and obstacle, each episode's totals, and a random stream a car."""
 
     def __init__(self, count: int, **options: Any) -> None:
-        known = [field.name for field in fields(CarSettings)]
-        if unknown := [name for name in options if name not in known]:
-            raise ValueError(
-                f"unknown option {unknown[0]!r}; the options are {', '.join(known)}, render_mode"
-            )
-        self.settings = CarSettings(**options)
+        self.settings = settings = settings_of(CarSettings, options)
+        self._brakings = np.array(
+            settings.possible_braking if settings.braking is None else [settings.braking]
+        )
+        # Even a car with poor brakes starts with twice the room that it needs.
+        sure_braking = settings.weakest_braking - settings.disturbance
+        self._fastest = min(FASTEST_START, math.sqrt(sure_braking * ROAD / 2))
         self._rules = tuple(getattr(self.settings, name) for name in _Rules._fields)
         self.states = np.zeros((count, 3))
         self.episodes = np.zeros(count, EPISODE)
@@ -108,23 +120,15 @@ class CarSimulator:
 
     def pedals(self, actions: Any, batch: tuple[int, ...]) -> np.ndarray:
         """Actions for a batch of shape () or (n,), as (n,) float32 numbers that are −1 for full braking."""
-        discrete = self.settings.discrete
-        try:
-            given = np.asarray(actions, None if discrete else np.float32)
-        except (TypeError, ValueError):
-            raise ValueError(f"the action must be numbers, not {actions!r}") from None
-        if given.shape != (shape := batch if discrete else (*batch, 1)):
-            raise ValueError(f"the action must have shape {shape}, not {given.shape}")
-        if not discrete:
-            return given.flatten()
-        if given.dtype.kind not in "iu" or not set(given.ravel().tolist()) <= {0, 1}:
-            raise ValueError(f"a discrete action is 0 (brake) or 1 (accelerate), not {actions!r}")
-        return _PEDALS.take(given.ravel())
+        if self.settings.discrete:
+            return discrete_pedals(actions, batch, _PEDALS, "0 (brake) or 1 (accelerate)")
+        return _as_array(actions, np.float32, (*batch, 1)).flatten()
 
     def reset(self, which: np.ndarray, starts: np.ndarray | None = None) -> np.ndarray:
         """Begin an episode for the cars with these indices, and return their observations."""
-        self.states[which] = _random_starts(self._rules, self.streams, which) if starts is None else starts
+        self.states[which] = _random_starts(self._fastest, self.streams, which) if starts is None else starts
         self.episodes[which] = 0
+        self.episodes["braking"][which] = drawn(self._brakings, self.streams, which)
         return self.states[which].astype(np.float32)
 
     def observations(self) -> np.ndarray:
@@ -139,11 +143,36 @@ class CarSimulator:
 _PEDALS = np.array([-1, 1], np.float32)
 
 
+def settings_of(kind: type[Settings], options: dict[str, Any]) -> Settings:
+    """A dataclass of settings, from an env's keyword arguments."""
+    known = [field.name for field in fields(kind)]  # type: ignore[arg-type]
+    if unknown := [name for name in options if name not in known]:
+        raise ValueError(f"unknown option {unknown[0]!r}; the options are {', '.join(known)}, render_mode")
+    return kind(**options)
+
+
+def discrete_pedals(actions: Any, batch: tuple[int, ...], pedals: np.ndarray, meaning: str) -> np.ndarray:
+    """The entries of `pedals` that these actions pick."""
+    given = _as_array(actions, None, batch).ravel()
+    picked = given.tolist()
+    if given.dtype.kind not in "iu" or min(picked) < 0 or max(picked) >= len(pedals):
+        raise ValueError(f"a discrete action is {meaning}, not {actions!r}")
+    return pedals.take(given)
+
+
+def _as_array(actions: Any, dtype: type | None, shape: tuple[int, ...]) -> np.ndarray:
+    try:
+        given: np.ndarray = np.asarray(actions, dtype)
+    except (TypeError, ValueError):
+        raise ValueError(f"the action must be numbers, not {actions!r}") from None
+    if given.shape != shape:
+        raise ValueError(f"the action must have shape {shape}, not {given.shape}")
+    return given
+
+
 @entry
-def _random_starts(setting: tuple, streams: np.ndarray, which: np.ndarray) -> np.ndarray:
-    rules, starts = _Rules(*setting), np.zeros((len(which), 3))
-    # Even a car with poor brakes starts with twice the room that it needs.
-    fastest = min(FASTEST_START, math.sqrt((rules.braking - rules.disturbance) * ROAD / 2))
+def _random_starts(fastest: float, streams: np.ndarray, which: np.ndarray) -> np.ndarray:
+    starts = np.zeros((len(which), 3))
     for k, i in enumerate(which):
         starts[k, 1] = uniform(streams, i, 0.0, fastest)
         starts[k, 2] = uniform(streams, i, ROAD / 2, ROAD)
@@ -178,7 +207,7 @@ def _step(
         episode.weak_steps -= weak
         pedal = min(max(np.float64(pedals[i]), -1.0), 1.0)
         push = pedal * (
-            rules.acceleration if pedal > 0 else rules.braking * (rules.weak_braking if weak else 1)
+            rules.acceleration if pedal > 0 else episode.braking * (rules.weak_braking if weak else 1)
         )
         push += uniform(streams, i, -rules.disturbance, rules.disturbance)
         position, speed = _driven(start, states[i, 1], obstacle, push, rules.period)

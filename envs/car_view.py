@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from handrail.envs.car_simulator import CarSimulator
 from handrail.envs.screen import Screen
 
 CAR_METADATA: dict[str, Any] = {"render_modes": ["human", "rgb_array"], "render_fps": 8}
@@ -13,7 +12,7 @@ CAR_METADATA: dict[str, Any] = {"render_modes": ["human", "rgb_array"], "render_
 class CarView:
     """Follows a simulator's cars and draws them. The window, in human mode, shows the first."""
 
-    def __init__(self, simulator: CarSimulator, render_mode: str) -> None:
+    def __init__(self, simulator: Any, render_mode: str) -> None:
         self.simulator = simulator
         self.screen = Screen(render_mode, CAR_METADATA["render_fps"])
         self._pedals = np.zeros(len(simulator.states))
@@ -32,12 +31,15 @@ class CarView:
             self.screen.show(self._draw(0))
 
     def frames(self) -> tuple[np.ndarray, ...]:
-        return tuple(self.screen.show(self._draw(i)) for i in range(len(self._pedals)))
+        return tuple(self.screen.show(self._draw(i), i) for i in range(len(self._pedals)))
 
     def _draw(self, i: int) -> Any:
+        if self.simulator.episodes[i]["episode_length"]:
+            return self._picture(i, float(self._pedals[i]), self._replaced.get(i))
+        return self._picture(i, 0.0, None)
+
+    def _picture(self, i: int, pedal: float, proposed: float | None) -> Any:
         from handrail.envs.car_drawing import draw_car
 
         simulator = self.simulator
-        episode = simulator.episodes[i]
-        pedals = (float(self._pedals[i]), self._replaced.get(i)) if episode["episode_length"] else (0.0, None)
-        return draw_car(simulator.settings, simulator.states[i], episode, *pedals)
+        return draw_car(simulator.settings, simulator.states[i], simulator.episodes[i], pedal, proposed)

@@ -1,8 +1,11 @@
 """Shows a pygame surface in a window, or hands it over as an array."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+
+Label = tuple[str, Literal["good", "struck", "alarm"]]
+_TONES = {"good": (12, 140, 72), "struck": (150, 155, 165), "alarm": (200, 40, 40)}
 
 
 class Screen:
@@ -12,15 +15,19 @@ class Screen:
         if mode not in ("human", "rgb_array"):
             raise ValueError(f"unknown render_mode {mode!r}; use 'human' or 'rgb_array'")
         self.mode, self.fps = mode, fps
+        self.labels: dict[int, list[Label]] = {}
+        """What a wrapper wants written along the top of each env's frames."""
         self._clock: Any = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_clock": None}
 
-    def show(self, surface: Any) -> np.ndarray:
-        """The surface as RGB (height, width, 3). In human mode it also goes to the window, at `fps`."""
+    def show(self, surface: Any, i: int = 0) -> np.ndarray:
+        """Env `i`'s surface as RGB (height, width, 3). In human mode it also goes to the window, at `fps`."""
         import pygame
 
+        if self.labels.get(i):
+            _draw_labels(surface, self.labels[i])
         if self.mode == "human":
             if self._clock is None or not pygame.display.get_init():
                 pygame.display.init()
@@ -42,3 +49,20 @@ class Screen:
 
             pygame.display.quit()
             self._clock = None
+
+
+def _draw_labels(surface: Any, labels: list[Label]) -> None:
+    import pygame
+
+    pygame.font.init()
+    font, left, top = pygame.font.Font(None, 22), 8, 6
+    for text, tone in labels:
+        font.set_strikethrough(tone == "struck")
+        words = font.render(text, True, (255, 255, 255))
+        if left > 8 and left + words.get_width() + 12 > surface.get_width():
+            left, top = 8, top + 26
+        chip = pygame.draw.rect(
+            surface, _TONES[tone], (left, top, words.get_width() + 12, 22), border_radius=6
+        )
+        surface.blit(words, (left + 6, top + 4))
+        left = chip.right + 6

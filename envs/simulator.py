@@ -26,6 +26,7 @@ from handrail.envs.geometry import (
     turn_between,
     wrapped,
 )
+from handrail.envs.hidden import drawn, possible_values
 from handrail.envs.observation import Encoding, encoding_of, observe, write_observation
 from handrail.envs.randomness import new_streams, uniform
 from handrail.envs.scene import Scene, as_scene
@@ -40,6 +41,7 @@ EPISODE = np.dtype(
         ("episode_length", "i8"),
         ("episode_return", "f8"),
         ("path_length", "f8"),
+        ("gain", "f8"),  # of the actuator, in this episode
     ],
     align=True,
 )
@@ -64,12 +66,14 @@ class Simulator:
         disturbance: float | None = None,
         drift: Sequence[float] | float | None = None,
         collision_penalty: float = 5.0,
+        gain: float | None = None,
+        possible_gains: Sequence[float] = (),
         **unknown: Any,
     ) -> None:
         if unknown:
             raise ValueError(
                 f"unknown option {next(iter(unknown))!r}; the options are scene, dynamics, discrete, "
-                "disturbance, drift, collision_penalty and render_mode"
+                "disturbance, drift, collision_penalty, gain, possible_gains and render_mode"
             )
         if discrete not in (True, False):
             raise ValueError(f"discrete must be True or False, not {discrete!r}")
@@ -80,7 +84,10 @@ class Simulator:
         self.dynamics = moves = as_dynamics(self.scene, dynamics, disturbance, drift)
         self.actions = Actions(moves.action_size, self.discrete)
         self.encoding = encoding_of(self.scene)
-        self.world = self.scene.world(moves.travel)
+        self.possible_gains = possible_values("possible_gains", possible_gains)
+        gains = (self.possible_gains or (1.0,)) if gain is None else possible_values("gain", [gain])
+        self._gains = None if gains == (1.0,) else np.array(gains)
+        self.world = self.scene.world(max(with_gain(moves, it).travel for it in gains + self.possible_gains))
         rules = Rules(moves.drift, self.scene.goal, self.scene.tolerance, penalty)
         self.cost = cost_to_go(self.scene, moves.steering)
         self._custom = moves if isinstance(moves, CustomDynamics) else None
@@ -89,6 +96,7 @@ class Simulator:
         self.states = np.zeros((count, moves.state_size))
         self._observed = (count, moves.state_size + 1)
         self.episodes = np.zeros(count, EPISODE)
+        self.episodes["gain"] = 1.0
         self.streams = np.zeros(count, np.uint64)
 
     def spaces(self) -> tuple[spaces.Box, spaces.Space]:
@@ -111,6 +119,8 @@ class Simulator:
         elif starts is None:
             starts = random_safe_poses(self.world, self.scene.bounds, self.streams, which, self.cost)
         _begin(self.states, self.episodes, which, starts)
+        if self._gains is not None:
+            self.episodes["gain"][which] = drawn(self._gains, self.streams, which)
         return self.observations(which)
 
     def observations(self, which: np.ndarray | slice = slice(None)) -> np.ndarray:
@@ -139,6 +149,17 @@ def random_starts(scene: Scene, count: int, seed: int, reachable: bool = False) 
     streams = new_streams(np.random.default_rng(seed), count)
     cost = cost_to_go(scene, scene.dynamics.name) if reachable else None
     return random_safe_poses(scene.world(), scene.bounds, streams, np.arange(count), cost)
+
+
+def with_gain(dynamics: Dynamics, gain: float) -> Dynamics:
+    """How a robot moves whose actuator multiplies each command by `gain`."""
+    if gain == 1:
+        return dynamics
+    if dynamics.name not in ("holonomic", "unicycle"):
+        raise ValueError(f"an actuator gain is for holonomic and unicycle dynamics, not {dynamics.name}")
+    if gain * dynamics.max_step[-1] > 1:
+        raise ValueError(f"a gain of {gain:g} would turn the robot by more than 1 rad a step")
+    return replace(dynamics, max_step=tuple(gain * step for step in dynamics.max_step))
 
 
 def as_dynamics(
@@ -233,7 +254,8 @@ def _step(
     require_no_nan(actions)
     for i in range(len(states)):
         start = pose_at(*row(states, i))
-        action = _disturbed(motion, action_of(actions, i), streams, i)
+        action, gain = _disturbed(motion, action_of(actions, i), streams, i), episodes[i].gain
+        action = gain * action[0], gain * action[1], gain * action[2]
         step = step_of(motion, start, velocity_of(states, i), action)
         too_fast = _accelerate(motion, action, states, i)
         end = _move(world, cost, rules, start, step, too_fast, states, episodes, i)

@@ -67,10 +67,7 @@ class View:
         return np.array([action[0] * np.cos(heading), action[0] * np.sin(heading), action[1]])
 
     def frames(self) -> tuple[np.ndarray, ...]:
-        return tuple(self.screen.show(self._draw(moment)) for moment in self.moments)
-
-    def close(self) -> None:
-        self.screen.close()
+        return tuple(self.screen.show(self._draw(moment), i) for i, moment in enumerate(self.moments))
 
     def _draw(self, moment: Moment) -> Any:
         from handrail.envs.drawing import draw_moment

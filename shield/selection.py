@@ -6,6 +6,7 @@ from typing import Any
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from handrail.envs import CarEnv, CarVectorEnv, WorkspaceEnv, WorkspaceVectorEnv
+from handrail.envs.simulated import SimulatedEnv, SimulatedVectorEnv
 from handrail.shield.binding.car import car_options
 from handrail.shield.binding.guard import BoundGuard
 from handrail.shield.binding.options import Binding
@@ -25,8 +26,8 @@ def guard_for(env: Any, correction: str = "project", **options: Any) -> Guard:
     if correction not in CORRECTIONS:
         raise ValueError(f"unknown correction {correction!r}; use one of {', '.join(CORRECTIONS)}")
     options = {name: value for name, value in options.items() if value is not None}
-    base, owner = env.unwrapped, step_owner(env.unwrapped)
-    if owner in (WorkspaceEnv, WorkspaceVectorEnv) and "sense" not in options:
+    base = env.unwrapped
+    if _is_ours(base, WorkspaceEnv, WorkspaceVectorEnv) and "sense" not in options:
         require_transparent(env)
         if extra := [name for name in options if name != "model"]:
             raise ValueError(f"{extra[0]} is for a model bound with `sense`, not for the contact model")
@@ -36,7 +37,7 @@ def guard_for(env: Any, correction: str = "project", **options: Any) -> Guard:
     cars = set[Any]()
     for member in members(env):
         require_transparent(member, observations=True)
-        is_car = step_owner(member.unwrapped) in (CarEnv, CarVectorEnv)
+        is_car = _is_ours(member.unwrapped, CarEnv, CarVectorEnv)
         cars.add(member.unwrapped.settings if is_car else None)
     if None not in cars and "sense" not in options:
         options = _with_car_binding(options, [car_options(car) for car in cars])
@@ -50,8 +51,13 @@ def guard_for(env: Any, correction: str = "project", **options: Any) -> Guard:
             else f"a binding needs {', '.join(missing)} too"
         )
     return BoundGuard(
-        env, Binding(**options), correction, base.view if owner in (CarEnv, CarVectorEnv) else None
+        env, Binding(**options), correction, base.view if _is_ours(base, CarEnv, CarVectorEnv) else None
     )
+
+
+def _is_ours(env: Any, *kinds: type) -> bool:
+    """Whether the env is of one of these kinds, and steps as they do."""
+    return isinstance(env, kinds) and step_owner(env) in (SimulatedEnv, SimulatedVectorEnv)
 
 
 def _with_car_binding(options: dict[str, Any], brought: list[dict[str, Any]]) -> dict[str, Any]:
