@@ -1,6 +1,6 @@
 """The figures in docs/certificates.md. Times are given as wall-clock and as processor seconds.
 
-python benchmarks/certificates.py train [--scene room] [--seeds 5]   train, prove and evaluate
+python benchmarks/certificates.py train [--scene NAME] [--seeds 5]   train, prove and evaluate
 python benchmarks/certificates.py certify POLICY...                  the bound against time and steps
 python benchmarks/certificates.py memory                             at ten times the cells of h-certified
 """
@@ -15,23 +15,13 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
-import shapely
 
 from handrail.agents.certificates import Certificate, certify, check, draw_certificate
 from handrail.agents.certificates.cover import Cover
 from handrail.agents.evaluation import evaluate, held_out_starts
 from handrail.agents.networks import Network, Rescale
 from handrail.agents.policy import load_policy, locate_policy
-from handrail.envs import Dynamics, Scene, h_scene
-
-OBSTACLES = [[(1.4, 1.3), (2.4, 1.2), (2.2, 2.6), (1.5, 2.4)], [(3.8, 1.3), (4.7, 1.6), (4.1, 2.7)]]
-ROOM = shapely.Polygon([(0, 0), (6, 0), (6, 4), (0, 4)], OBSTACLES)
-ELL = shapely.Polygon([(-0.2, -0.1), (0.4, -0.1), (0.4, 0.05), (-0.05, 0.05), (-0.05, 0.35), (-0.2, 0.35)])
-SCENES = {
-    "h": h_scene(),
-    "room": Scene(ROOM, shapely.box(-0.4, -0.15, 0.4, 0.15), (5.3, 3.2, 0)),
-    "room-ell": Scene(ROOM, ELL, (5.3, 3.2, 0)),
-}
+from handrail.envs import Dynamics, Scene
 
 
 @contextmanager
@@ -47,11 +37,10 @@ def train(scene: Scene, seeds: int, disturbance: float) -> None:
     from handrail.agents.certificates.training import CertifiedSettings, train_certified
 
     torch.set_num_threads(1)  # as `handrail train` does
+    dynamics = Dynamics(disturbance=disturbance)
     for seed in range(seeds):
         with timed(f"seed {seed}: training"):
-            policy, certificate = train_certified(
-                scene, Dynamics(disturbance=disturbance), CertifiedSettings(), seed
-            )
+            policy, certificate = train_certified(scene, dynamics, CertifiedSettings(), seed)
         certify(policy, seconds=0)  # compiles
         with timed("proof"):
             certify(policy)
@@ -102,12 +91,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", choices=["train", "certify", "memory"])
     parser.add_argument("policies", nargs="*", default=["h-imitation", "h-graceful", "h-certified"])
-    parser.add_argument("--scene", choices=SCENES, default="h")
+    parser.add_argument("--scene", default="h", help="a scene file, or the name of a shipped scene")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--disturbance", type=float, default=0.0)
     options = parser.parse_args()
     if options.part == "train":
-        train(SCENES[options.scene], options.seeds, options.disturbance)
+        train(Scene.load(options.scene), options.seeds, options.disturbance)
     elif options.part == "certify":
         for name in options.policies:
             bounds(name)

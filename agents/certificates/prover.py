@@ -11,7 +11,7 @@ from handrail.agents.certificates.replay import NO_COLLISION, penetrations
 from handrail.agents.certificates.workers import ROWS_AT_ONCE, thread_count
 from handrail.agents.policy import Policy
 
-MAP_CELLS = 30_000  # open cells at which a map is fine enough
+MAP_CELLS = 30_000  # halved for the map's sake alone
 TRIES = 512  # starts in a round of search
 
 
@@ -41,31 +41,36 @@ def certify(
 
 
 def _close(cover: Cover, search: "_Search", deadline: float) -> None:
-    """Halve the widest open cells, until none is left, or some collide and there are enough for a map."""
-    while monotonic() < deadline and not (search.deepest and len(cover) >= MAP_CELLS / cover.steps):
+    """Halve the widest open cells, until none is left or a collision shows that some always will be."""
+    while monotonic() < deadline and search.deepest is None:
         widths = cover.widths()
         rows = _greatest(widths, widths > 0, min(_batch(cover, 4), cover.room))
         if len(rows) == 0:
             return
-        halves = cover.split(rows)
-        if search.deepest is None:
-            search.among(halves)
+        search.among(cover.split(rows))
 
 
 def _tighten(cover: Cover, search: "_Search", tolerance: float, deadline: float) -> None:
-    """Measure the open cells, then halve those whose bounds are the highest."""
+    """Halve the cells whose bounds are the highest. While none is too high, halve the widest, for the map."""
     while monotonic() < deadline and not cover.measured.all():
-        cover.measure(
-            np.flatnonzero(~cover.measured)[: max(_batch(cover, 2) // cover.steps, 64)], tolerance / 2
-        )
+        rows = np.flatnonzero(~cover.measured)[: max(_batch(cover, 2) // cover.steps, 64)]
+        cover.measure(rows, tolerance / 2)
+    for_the_map = MAP_CELLS // cover.steps
     while monotonic() < deadline:
         found = search.deepest.penetration if search.deepest else -math.inf
-        wanted = (cover.depths > found + tolerance) & (cover.widths() > 0)
-        rows = _greatest(cover.depths, wanted, min(max(_batch(cover, 1) // cover.steps, 32), cover.room))
+        widths, count = cover.widths(), min(max(_batch(cover, 1) // cover.steps, 32), cover.room)
+        rows, enough = (
+            _greatest(cover.depths, (cover.depths > found + tolerance) & (widths > 0), count),
+            found,
+        )
+        if len(rows) == 0:
+            wide = (widths > 0) & (widths >= 0.7 * widths.max(initial=0))
+            rows, enough = _greatest(widths, wide, min(count, for_the_map)), 0.0
+            for_the_map -= len(rows)
         if len(rows) == 0:
             return
         halves = cover.split(rows)
-        cover.measure(halves, enough=max(found, 0.0))
+        cover.measure(halves, max(enough, tolerance / 2))
         search.among(halves)
 
 
