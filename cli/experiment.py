@@ -66,6 +66,7 @@ def grace(out: Out, seed: Seed = 0, changes: Changes = None, overwrite: Overwrit
                 name,
                 "-".join(map(str, settings["hidden"])),
                 f"{settings['min_width']:g}",
+                f"{network['uniform_cells']:,}",
                 f"{training['cover_cells']:,}",
                 f"{first['cells']:,}",
                 f"{network['paper_cells']:,}" if network["paper_cells"] else "-",
@@ -74,6 +75,6 @@ def grace(out: Out, seed: Seed = 0, changes: Changes = None, overwrite: Overwrit
                 f"{network['success_rate']:.1%}",
             )
         )
-    cells = ["Cells of the cover", "Cells once refined", "In the paper"]
+    cells = ["Uniform grid", "Cells of the cover", "Cells once refined", "In the paper"]
     print_table(["Network", "Hidden", "ε_w", *cells, "Violating volume", "Proved depth (m)", "Success"], rows)
     print(f"\nThe paper's uniform grid has {record['uniform_grid']:,} cells.\n{out / 'grace.png'}")

@@ -1,7 +1,7 @@
 """The experiment of Failing with Grace, Section 4: three networks, each with its own threshold ε_w.
 
 The paper gives neither the shapes nor the thresholds, so they are ours. As in the paper, bounds come from
-interval propagation, and ε_w applies to θ scaled by 1 / 2π.
+interval propagation. Cells span at most 0.2 rad: at the paper's 0.2π, too few in our corridor are safe.
 """
 
 import math
@@ -14,10 +14,16 @@ from matplotlib.figure import Figure
 from handrail.agents.comparison.figures import plot_paths
 from handrail.agents.evaluation import Episodes, evaluate, held_out_starts
 from handrail.agents.methods import train
+from handrail.agents.reach.cells import CellTree
 from handrail.agents.runs import Run, write_record
 from handrail.agents.training.imitation import Progress
 
-NETWORKS = {"phi1": ((50, 50, 50), 0.1), "phi2": ((100, 100), 0.15), "phi3": ((50, 50), 0.2)}
+SHARED = {"bounds": "interval", "min_angle": 0.2, "tolerance": 0.02}
+NETWORKS: dict[str, dict[str, Any]] = {  # the penalty grows with the cells, so its weight falls
+    "phi1": {"hidden": (50, 50, 50), "min_width": 0.1, "penalty_weight": 1000},
+    "phi2": {"hidden": (100, 100), "min_width": 0.13, "penalty_weight": 500},
+    "phi3": {"hidden": (50, 50), "min_width": 0.16, "penalty_weight": 300},
+}
 PAPER_CELLS = {"phi1": 6990, "phi3": 5536}  # after the first refinement
 UNIFORM_GRID = 14_000  # cells of 0.1 × 0.1 × 0.2π
 
@@ -27,22 +33,30 @@ def run_grace(
 ) -> dict[str, Any]:
     """Fill `folder` with a run for each network, grace.png and results.json. Returns what that holds."""
     networks, shown = {}, {}
-    for name, (hidden, width) in NETWORKS.items():
-        settings = {
-            "hidden": hidden,
-            "min_width": width,
-            "min_angle": 2 * math.pi * width,
-            "bounds": "interval",
-        }
-        run = train("graceful", seed=seed, settings={**settings, **changes}, progress=stage(f"train {name}"))
+    for name, settings in NETWORKS.items():
+        run = train(
+            "graceful", seed=seed, settings={**SHARED, **settings, **changes}, progress=stage(f"train {name}")
+        )
         episodes = evaluate(run.policy, held_out_starts(run.policy.scene, 1000))
         run.write(folder / name)
-        networks[name] = {**episodes.summary(), "paper_cells": PAPER_CELLS.get(name), **run.record()}
+        networks[name] = {
+            **episodes.summary(),
+            "paper_cells": PAPER_CELLS.get(name),
+            "uniform_cells": _uniform_cells(run),
+            **run.record(),
+        }
         shown[name] = run, episodes
     _draw(shown).savefig(folder / "grace.png")
     record = {"uniform_grid": UNIFORM_GRID, "networks": networks}
     write_record(folder / "results.json", record)
     return record
+
+
+def _uniform_cells(run: Run) -> int:
+    """How many of the run's least cells it takes to fill the workspace × S¹."""
+    scene = run.policy.scene
+    tree = CellTree.over(scene, run.settings["min_width"], run.settings["min_angle"])
+    return round(math.prod(tree.shape) * scene.workspace.area / scene.workspace.envelope.area)
 
 
 def _draw(shown: Mapping[str, tuple[Run, Episodes]]) -> Figure:
