@@ -65,7 +65,7 @@ def grace(out: Out, seed: Seed = 0, changes: Changes = None, overwrite: Overwrit
             (
                 name,
                 "-".join(map(str, settings["hidden"])),
-                f"{settings['min_width']:g}",
+                f"{settings['min_width']:g} m, {settings['min_angle']:g} rad",
                 f"{network['uniform_cells']:,}",
                 f"{training['cover_cells']:,}",
                 f"{first['cells']:,}",

@@ -18,11 +18,11 @@ from handrail.agents.reach.cells import CellTree
 from handrail.agents.runs import Run, write_record
 from handrail.agents.training.imitation import Progress
 
-SHARED = {"bounds": "interval", "min_angle": 0.2, "tolerance": 0.02}
+SHARED = {"bounds": "interval", "tolerance": 0.02}
 NETWORKS: dict[str, dict[str, Any]] = {  # the penalty grows with the cells, so its weight falls
-    "phi1": {"hidden": (50, 50, 50), "min_width": 0.1, "penalty_weight": 1000},
-    "phi2": {"hidden": (100, 100), "min_width": 0.13, "penalty_weight": 500},
-    "phi3": {"hidden": (50, 50), "min_width": 0.16, "penalty_weight": 300},
+    "phi1": {"hidden": (50, 50, 50), "min_width": 0.1, "min_angle": 0.2, "penalty_weight": 1000},
+    "phi2": {"hidden": (100, 100), "min_width": 0.16, "min_angle": 0.1, "penalty_weight": 500},
+    "phi3": {"hidden": (50, 50), "min_width": 0.16, "min_angle": 0.2, "penalty_weight": 300},
 }
 PAPER_CELLS = {"phi1": 6990, "phi3": 5536}  # after the first refinement
 UNIFORM_GRID = 14_000  # cells of 0.1 × 0.1 × 0.2π
