@@ -42,6 +42,7 @@ DURATION = "(duration)"
 """A post-state name for the time that the round's ODEs ran, whether or not the model has a clock."""
 
 _CHECK_SECONDS = (0.2, 2.0, 20.0)
+_CUT_SECONDS = 1.0
 _MAX_GROWTH = 500
 
 
@@ -109,7 +110,7 @@ def synthesise(model: Model, post: Sequence[str], solver: Solver, *, whole_round
     body, start = model.loop.parts[0], State().assign({DURATION: ZERO})
     notes: list[str] = []
     if whole_round:
-        calculus = Calculus(solver, Search(solver, model.formula, _CHECK_SECONDS[1]))
+        calculus = Calculus(solver, Search(solver, model.formula, _CUT_SECONDS))
         ends = _rounds((_named(body, set(post) - set(model.evolving)),), start, model, calculus, notes)
     else:
         ends = (

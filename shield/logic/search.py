@@ -5,6 +5,7 @@ Nothing here is trusted. A bad guess costs time, and cannot yield a proof.
 
 import contextlib
 import itertools
+import time
 from collections.abc import Iterator, Sequence
 
 from handrail.shield.logic import candidates
@@ -29,6 +30,7 @@ from handrail.shield.logic.syntax import (
 
 _GUESS_EFFORT = 0.25
 _PATIENCE_SECONDS = 0.5
+_DESCRIPTION_SECONDS = 2.0
 
 
 class Search:
@@ -130,7 +132,12 @@ def description(run: Flow, calculus: Calculus) -> Cuts:
     guesses = [*candidates.conserved(run), *candidates.bounded(run), *candidates.monotone(run, [])]
     if len(run.rates) == 2:  # with one unsolved variable, its rate seldom changes sign
         guesses += candidates.tangents(run)
-    return Cuts([*annotations, *guesses], effort=_GUESS_EFFORT)
+    return Cuts(itertools.chain(annotations, _for_a_while(guesses)), effort=_GUESS_EFFORT)
+
+
+def _for_a_while(guesses: list[Node]) -> Iterator[Node]:
+    deadline = time.monotonic() + _DESCRIPTION_SECONDS
+    yield from itertools.takewhile(lambda _: time.monotonic() < deadline, guesses)
 
 
 def _holds(calculus: Calculus, state: State, formula: Node) -> bool:
