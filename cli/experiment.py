@@ -46,6 +46,44 @@ def jsc(
 
 
 @app.command()
+def mu(
+    out: Out,
+    studies: Annotated[str, typer.Option(help="Which to run, with commas.")] = "intersection,car",
+    seeds: Annotated[int, typer.Option(min=1, help="Runs of each case.")] = 10,
+    steps: Annotated[int | None, typer.Option(min=1, help="Steps a run, in place of the default.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Learn behind one model, all of them, μ-learning, active experiments and model updates.
+
+    Example: handrail experiment mu --out runs/mu
+    """
+    from handrail.agents.experiments.mu import STEPS, run_mu
+    from handrail.agents.runs import new_folder
+    from handrail.cli.terminal import print_table, progress_bars
+
+    with new_folder(out, overwrite) as folder, progress_bars() as stage:
+        record = run_mu(folder, [name.strip() for name in studies.split(",")], seeds, steps or STEPS, stage)
+    formats = {
+        "crashes": ",.1f",
+        "success": ".1%",
+        "length": ".1f",
+        "undecided_steps": ".2f",
+        "return": ".3f",
+    }
+    for name, rows in record["studies"].items():
+        print(f"\n{name}: {record['steps']:,} steps a run, means of {seeds}")
+        print_table(
+            ["variant", *(key.replace("_", " ") for key in formats)],
+            (
+                [variant, *(format(row[key], spec) for key, spec in formats.items())]
+                for variant, row in rows.items()
+            ),
+        )
+    for name in ("mu.png", "results.json"):
+        print(out / name)
+
+
+@app.command()
 def grace(out: Out, seed: Seed = 0, changes: Changes = None, overwrite: Overwrite = False) -> None:
     """Train three networks gracefully, as in Failing with Grace: 500 trajectories and 50 epochs.
 

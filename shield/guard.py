@@ -4,10 +4,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-ALLOWED, UNSAFE_ACTION, NO_SAFE_ACTION, UNSAFE_FALLBACK = range(4)
-REASONS = ("", "unsafe_action", "no_safe_action", "unsafe_fallback")
-"""`info["reason"]` for each verdict. With no safe action the fallback runs, and nothing is guaranteed.
-With an unsafe fallback, the nearest allowed action runs in its place."""
+ALLOWED, UNSAFE_ACTION, NO_SAFE_ACTION, UNSAFE_FALLBACK, NO_MODEL, EXPERIMENT = range(6)
+REASONS = ("", "unsafe_action", "no_safe_action", "unsafe_fallback", "no_model", "experiment")
+"""`info["reason"]` for each verdict. With no safe action, or no model left, the fallback runs and nothing is
+guaranteed. With an unsafe fallback, the nearest allowed action runs in its place."""
 CORRECTIONS = ("project", "replace", "sample")
 
 
@@ -22,7 +22,12 @@ class Guard(Protocol):
     """
 
     senses: bool = False
-    """Whether it learns the state from observations. Only then need a step call `begin` and `findings`."""
+    """Whether it keeps anything between steps. Only then need a step call `begin` and `findings`."""
+    feasible: Any = None
+    """The `FeasibleSet`, if it learns which of several models is true."""
+
+    def forget(self, which: np.ndarray) -> None:
+        """Make all the given models feasible again where `which` is true."""
 
     def seed(self, generator: np.random.Generator) -> None:
         """Restart the random numbers that sample actions."""

@@ -5,13 +5,23 @@ from typing import Any
 
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
-from handrail.envs import CarEnv, CarVectorEnv, WorkspaceEnv, WorkspaceVectorEnv
+from handrail.envs import (
+    CarEnv,
+    CarVectorEnv,
+    IntersectionEnv,
+    IntersectionVectorEnv,
+    WorkspaceEnv,
+    WorkspaceVectorEnv,
+)
 from handrail.envs.simulated import SimulatedEnv, SimulatedVectorEnv
 from handrail.shield.binding.car import car_options
 from handrail.shield.binding.guard import BoundGuard
+from handrail.shield.binding.intersection import intersection_options
 from handrail.shield.binding.options import Binding
+from handrail.shield.contact.gains import GainGuard
 from handrail.shield.contact.guard import ContactGuard
 from handrail.shield.guard import CORRECTIONS, Guard
+from handrail.shield.learning.guard import LearningGuard
 from handrail.shield.transparency import members, require_transparent, step_owner
 
 _BINDING = [field.name for field in fields(Binding)]
@@ -29,18 +39,20 @@ def guard_for(env: Any, correction: str = "project", **options: Any) -> Guard:
     base = env.unwrapped
     if _is_ours(base, WorkspaceEnv, WorkspaceVectorEnv) and "sense" not in options:
         require_transparent(env)
-        if extra := [name for name in options if name != "model"]:
+        gains = base.simulator.possible_gains
+        if extra := [name for name in options if name != "model" and not (gains and name == "memory")]:
             raise ValueError(f"{extra[0]} is for a model bound with `sense`, not for the contact model")
+        if gains:
+            return GainGuard(base, options.get("model"), correction, options.get("memory", "episode"))
         return ContactGuard(base, options.get("model"), correction)
 
     require_transparent(env, observations=True)
-    cars = set[Any]()
+    brought = []
     for member in members(env):
         require_transparent(member, observations=True)
-        is_car = _is_ours(member.unwrapped, CarEnv, CarVectorEnv)
-        cars.add(member.unwrapped.settings if is_car else None)
-    if None not in cars and "sense" not in options:
-        options = _with_car_binding(options, [car_options(car) for car in cars])
+        brought.append(_brought_by(member.unwrapped))
+    if all(brought) and "sense" not in options:
+        options = _with_brought_binding(options, brought)
     if missing := [name for name in _REQUIRED if name not in options]:
         hint = ""
         if isinstance(base, SyncVectorEnv | AsyncVectorEnv):
@@ -50,9 +62,9 @@ def guard_for(env: Any, correction: str = "project", **options: Any) -> Guard:
             if "sense" in missing
             else f"a binding needs {', '.join(missing)} too"
         )
-    return BoundGuard(
-        env, Binding(**options), correction, base.view if _is_ours(base, CarEnv, CarVectorEnv) else None
-    )
+    binding = Binding(**options)
+    view = base.view if _brought_by(base) else None
+    return (LearningGuard if binding.learns else BoundGuard)(env, binding, correction, view)
 
 
 def _is_ours(env: Any, *kinds: type) -> bool:
@@ -60,11 +72,24 @@ def _is_ours(env: Any, *kinds: type) -> bool:
     return isinstance(env, kinds) and step_owner(env) in (SimulatedEnv, SimulatedVectorEnv)
 
 
-def _with_car_binding(options: dict[str, Any], brought: list[dict[str, Any]]) -> dict[str, Any]:
-    first = brought[0]
-    if any(it["constants"] != first["constants"] for it in brought):
+def _brought_by(env: Any) -> dict[str, Any]:
+    """The binding that an env brings, if any."""
+    if _is_ours(env, CarEnv, CarVectorEnv):
+        return car_options(env.settings)
+    return intersection_options(env.settings) if _is_ours(env, IntersectionEnv, IntersectionVectorEnv) else {}
+
+
+def _with_brought_binding(options: dict[str, Any], brought: list[dict[str, Any]]) -> dict[str, Any]:
+    """The caller's constants go on top of the env's. A list of them replaces the env's list of models."""
+    first, own = dict(brought[0]), brought[0]["constants"]
+    if any(it["constants"] != own for it in brought):
         raise ValueError("the cars differ in their constants; put a Shield around each")
     constants = options.get("constants", {})
     if isinstance(constants, dict):
-        constants = first["constants"] | constants
+        constants = [it | constants for it in own] if isinstance(own, list) else own | constants
+    elif isinstance(constants, list | tuple) and all(isinstance(it, dict) for it in constants):
+        tables = own if isinstance(own, list) else [own]
+        shared = {name: it for name, it in tables[0].items() if all(other[name] == it for other in tables)}
+        constants = [shared | it for it in constants]
+        first.pop("names", None)
     return first | {"batched": "control" not in options} | options | {"constants": constants}

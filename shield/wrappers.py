@@ -8,11 +8,12 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
 from handrail.shield.binding.functions import portable
 from handrail.shield.binding.options import magnitude
-from handrail.shield.guard import REASONS, Guard
+from handrail.shield.guard import EXPERIMENT, REASONS, Guard
 from handrail.shield.selection import guard_for
 
 OFF_MODEL = ("guard", "speculate")
 _REASONS = np.array(REASONS, dtype=object)
+_PENALISED = np.array([0 < verdict != EXPERIMENT for verdict in range(len(REASONS))])
 _ONLY = np.ones(1, bool)
 
 
@@ -20,7 +21,7 @@ class Shield(gym.Wrapper, gym.utils.RecordConstructorArgs):
     """Executes only actions that the controller monitor of a proved model allows.
 
     handrail's envs bring their model. For any other, give `model`, `constants`, `sense`, `control`, `period`
-    and `fallback`: see `Binding`.
+    and `fallback`: see `Binding`. With several models it drops those that a step falsifies.
 
     - `correction`: what runs in place of a rejected action. The nearest allowed one ("project"), the
       fallback ("replace") or a random allowed one ("sample"). `penalty` is taken from the reward each time.
@@ -29,7 +30,8 @@ class Shield(gym.Wrapper, gym.utils.RecordConstructorArgs):
       the last, and loses as much for ending farther.
 
     `info` gains `intervened`, `reason`, `executed_action`, `on_model`, `feasible_models` and
-    `episode_interventions`; with a bound model also `in_invariant` and `proved`, at reset too.
+    `episode_interventions`; with a bound model also `in_invariant` and `proved`, at reset too; and with
+    several models `model_source`.
     """
 
     def __init__(
@@ -71,7 +73,7 @@ class Shield(gym.Wrapper, gym.utils.RecordConstructorArgs):
         verdict, on_model = verdicts.item(), fits.item()
         if verdict:
             self._interventions += 1
-            reward = float(reward) - self.penalty
+            reward = float(reward) - self.penalty * (verdict != EXPERIMENT)
         if mismatch.matters:
             reward = float(reward) + mismatch.follow(guard, fits).item()
         info = {
@@ -91,6 +93,14 @@ class Shield(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def action_masks(self) -> np.ndarray:
         """Which discrete actions are allowed now, as MaskablePPO asks."""
         return self._mismatch.widened(self.guard.masks())[0]
+
+    def feasible(self) -> list[str]:
+        """The names of the models that no step has falsified."""
+        return _feasible_set(self.guard).of(0)
+
+    def forget(self) -> None:
+        """Make all the given models feasible again."""
+        self.guard.forget(_ONLY)
 
 
 class VectorShield(VectorWrapper):
@@ -135,7 +145,7 @@ class VectorShield(VectorWrapper):
         done, verdicts = terminated | truncated, verdicts * acting
         intervened = verdicts > 0
         on_model = guard.conforms(observations, done, info.get("final_obs")) | ~acting
-        rewards = rewards - self.penalty * intervened
+        rewards = rewards - self.penalty * _PENALISED.take(verdicts)
         if mismatch.matters:
             rewards += mismatch.follow(guard, on_model)
             mismatch.forget(done)
@@ -164,6 +174,14 @@ class VectorShield(VectorWrapper):
     def action_masks(self) -> np.ndarray:
         """Which discrete actions are allowed now: (num_envs, actions)."""
         return self._mismatch.widened(self.guard.masks())
+
+    def feasible(self) -> list[list[str]]:
+        """For each env, the names of the models that no step has falsified."""
+        return [_feasible_set(self.guard).of(i) for i in range(self.num_envs)]
+
+    def forget(self) -> None:
+        """Make all the given models feasible again, in every env."""
+        self.guard.forget(np.ones(self.num_envs, bool))
 
     def _unchecked(self) -> np.ndarray | None:
         """Where any action will do: off the model when speculating, and where the env will ignore it."""
@@ -204,6 +222,12 @@ class _Mismatch:
 
     def widened(self, masks: np.ndarray) -> np.ndarray:
         return masks if self.unchecked is None else masks | self.unchecked[:, None]
+
+
+def _feasible_set(guard: Guard) -> Any:
+    if guard.feasible is None:
+        raise ValueError("this shield does not falsify models: give it several, and a memory")
+    return guard.feasible
 
 
 def _seed(guard: Guard, seed: Any) -> None:

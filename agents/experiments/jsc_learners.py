@@ -1,34 +1,53 @@
-"""The learners of the JSC experiment. Each takes a same-step vector env and trains on it for `steps`."""
+"""The experiments' learners. Each takes a same-step vector env and trains on it for `steps`."""
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from gymnasium import Space
 from gymnasium.vector import VectorEnv
-from stable_baselines3 import PPO
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
-from handrail.agents.sb3 import as_sb3
-from handrail.agents.training.ppo import PPOSettings
+from handrail.agents.training.ppo import PPOSettings, new_ppo
 from handrail.envs.car_simulator import ROAD
 
 GAPS = np.linspace(0, np.sqrt(ROAD), 25)[1:] ** 2  # m; finer near the obstacle
 SPEEDS = np.arange(0.25, 10, 0.5)  # m/s
 LEARNING_RATE, DISCOUNT, LEAST_EXPLORATION = 0.2, 0.98, 0.02
+Grid = Callable[[np.ndarray], list[tuple[np.ndarray, Any]]]
+"""Observations -> for each axis of a table, its values and the edges of its cells."""
 
 
-def q_learning(envs: VectorEnv, steps: int, seed: int) -> None:
-    """Tabular Q-learning on the discrete car. As in the JSC listing, it chooses among the allowed actions."""
+def car_grid(observations: np.ndarray) -> list[tuple[np.ndarray, Any]]:
+    position, speed, obstacle = observations.T
+    return [(obstacle - position, GAPS), (speed, SPEEDS)]
+
+
+def q_learning(
+    envs: VectorEnv, steps: int, seed: int, grid: Grid = car_grid, sees_masks: bool = False
+) -> None:
+    """Tabular Q-learning. As in the JSC listing, it chooses among the allowed actions.
+
+    If it `sees_masks`, which actions are allowed is part of its state.
+    """
+
+    def look(observations: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+        masks = envs.action_masks()  # type: ignore[attr-defined]
+        axes = grid(observations) + [(column, [0.5]) for column in masks.T if sees_masks]
+        shape = [len(edges) + 1 for _, edges in axes]
+        return np.ravel_multi_index([np.searchsorted(e, x) for x, e in axes], shape), masks, math.prod(shape)
+
     generator, count = np.random.default_rng(seed), envs.num_envs
-    values = np.zeros(((len(GAPS) + 1) * (len(SPEEDS) + 1), 2))
-    cells, masks = _cells(envs.reset(seed=seed)[0]), envs.action_masks()  # type: ignore[attr-defined]
+    cells, masks, size = look(envs.reset(seed=seed)[0])
+    values = np.zeros((size, masks.shape[1]))
     for done_so_far in range(0, steps, count):
         explores = generator.random((count, 1)) < max(1 - 2 * done_so_far / steps, LEAST_EXPLORATION)
-        scores = np.where(explores, 0, values[cells]) + 1e-9 * generator.random((count, 2))
+        scores = np.where(explores, 0, values[cells]) + 1e-9 * generator.random(masks.shape)
         actions = np.where(masks, scores, -np.inf).argmax(axis=1)
         observations, rewards, terminated, truncated, _ = envs.step(actions)
-        reached, masks = _cells(observations), envs.action_masks()  # type: ignore[attr-defined]
+        reached, masks, _ = look(observations)
         ahead = np.where(masks, values[reached], -np.inf).max(axis=1) * ~terminated
         errors = rewards + DISCOUNT * ahead - values[cells, actions]
         kept = terminated | ~truncated  # after a time limit, `reached` belongs to another episode
@@ -37,21 +56,9 @@ def q_learning(envs: VectorEnv, steps: int, seed: int) -> None:
 
 
 def ppo(envs: VectorEnv, steps: int, seed: int, **policy: Any) -> None:
-    """PPO, with the settings that `handrail train` uses but shorter rollouts."""
-    settings = PPOSettings()
-    PPO(
-        "MlpPolicy",
-        as_sb3(envs),
-        learning_rate=settings.rate,
-        n_steps=settings.rollout // 2,
-        batch_size=settings.batch_size,
-        n_epochs=settings.epochs,
-        gamma=settings.gamma,
-        gae_lambda=settings.gae_lambda,
-        policy_kwargs={"log_std_init": settings.log_std_init, **policy},
-        seed=seed,
-        device="cpu",
-    ).learn(steps)
+    """PPO, with the settings that `handrail train` uses but shorter rollouts and tanh."""
+    settings = PPOSettings(rollout=PPOSettings.rollout // 2, activation="tanh")
+    new_ppo(envs, settings, seed, **policy).learn(steps)
 
 
 def ppo_on_gap(envs: VectorEnv, steps: int, seed: int) -> None:
@@ -66,8 +73,3 @@ class _GapAndSpeed(BaseFeaturesExtractor):
     def forward(self, observations: torch.Tensor) -> torch.Tensor:
         position, speed, obstacle = observations.T
         return torch.stack([(obstacle - position) / 10, speed / 5], dim=1)
-
-
-def _cells(observations: np.ndarray) -> np.ndarray:
-    position, speed, obstacle = observations.T
-    return GAPS.searchsorted(obstacle - position) * (len(SPEEDS) + 1) + SPEEDS.searchsorted(speed)

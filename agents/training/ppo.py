@@ -101,6 +101,32 @@ class Recorder(VectorWrapper):
         return result
 
 
+def new_ppo(envs: VectorEnv, settings: PPOSettings, seed: int, **policy: Any) -> PPO:
+    """An untrained learner on a same-step vector env. `policy` adds to SB3's `policy_kwargs`."""
+    model = PPO(
+        "MlpPolicy",
+        as_sb3(envs),
+        learning_rate=lambda left: settings.rate * (min(1, 2 * left) if settings.anneal else 1),
+        n_steps=settings.rollout,
+        batch_size=settings.batch_size,
+        n_epochs=settings.epochs,
+        gamma=settings.gamma,
+        gae_lambda=settings.gae_lambda,
+        policy_kwargs={
+            "log_std_init": settings.log_std_init,
+            "net_arch": list(settings.hidden),
+            "activation_fn": activation_named(settings.activation),
+            **policy,
+        },
+        seed=seed,
+        device="cpu",
+    )
+    if settings.sharpness:
+        for network in (model.policy.mlp_extractor.policy_net, model.policy.mlp_extractor.value_net):
+            _sharpen(network[0], settings.sharpness)
+    return model
+
+
 def train_ppo(
     scene: Scene, dynamics: Dynamics, settings: PPOSettings, seed: int, progress: Progress = no_progress
 ) -> tuple[Policy, Experience]:
@@ -119,26 +145,7 @@ def train_ppo(
     rollout = settings.envs * settings.rollout
     budget = -(-settings.steps // rollout) * rollout  # PPO finishes its last rollout
     recorder = Recorder(envs, budget, progress)
-    model = PPO(
-        "MlpPolicy",
-        as_sb3(recorder),
-        learning_rate=lambda left: settings.rate * (min(1, 2 * left) if settings.anneal else 1),
-        n_steps=settings.rollout,
-        batch_size=settings.batch_size,
-        n_epochs=settings.epochs,
-        gamma=settings.gamma,
-        gae_lambda=settings.gae_lambda,
-        policy_kwargs={
-            "log_std_init": settings.log_std_init,
-            "net_arch": list(settings.hidden),
-            "activation_fn": activation_named(settings.activation),
-        },
-        seed=seed,
-        device="cpu",
-    )
-    if settings.sharpness:
-        for network in (model.policy.mlp_extractor.policy_net, model.policy.mlp_extractor.value_net):
-            _sharpen(network[0], settings.sharpness)
+    model = new_ppo(recorder, settings, seed)
     model.learn(budget)
     return Policy.of(Network.from_sb3(model), scene, dynamics), recorder.experience
 

@@ -14,18 +14,20 @@ MODELS = Path(str(files("handrail.shield"))) / "models"
 
 def car_options(car: CarSettings) -> dict[str, Any]:
     """The fields of a `Binding` for this car as it is specified, so without its faults."""
-    bound = car.disturbance
-    return {
+    shared = {"A": car.acceleration, "T": car.period, "dmin": -car.disturbance, "dmax": car.disturbance}
+    known = {
         "model": MODELS / ("car.kyx" if car.discrete else "car-continuous.kyx"),
-        "constants": {
-            "A": car.acceleration,
-            "B": car.braking,
-            "T": car.period,
-            "dmin": -bound,
-            "dmax": bound,
-        },
-        "sense": _sense,
+        "constants": shared | {"B": car.braking},
         "control": partial(_control, car),
+    }
+    unknown = {
+        "model": MODELS / "car-pedal.kyx",
+        "constants": [shared | {"B": braking} for braking in car.possible_braking],
+        "control": partial(_pedal, car),
+        "memory": "episode",
+    }
+    return (unknown if car.possible_braking else known) | {
+        "sense": _sense,
         "period": car.period,
         "fallback": 0 if car.discrete else [-1.0],
         "batched": True,
@@ -37,7 +39,11 @@ def _sense(observations: np.ndarray) -> dict[str, Any]:
     return {"p": columns[0], "v": columns[1], "o": columns[2]}
 
 
-def _control(car: CarSettings, actions: Any) -> dict[str, Any]:
+def _pedal(car: CarSettings, actions: Any) -> dict[str, Any]:
     pedal = 2.0 * actions - 1 if car.discrete else actions.T[0]
-    pedal = pedal if isinstance(pedal, np.ndarray) else float(pedal)  # numpy is slow on scalars
+    return {"u": pedal if isinstance(pedal, np.ndarray) else float(pedal)}  # numpy is slow on scalars
+
+
+def _control(car: CarSettings, actions: Any) -> dict[str, Any]:
+    pedal = _pedal(car, actions)["u"]
     return {"a": pedal * (car.acceleration * (pedal > 0) + car.braking * (pedal <= 0))}

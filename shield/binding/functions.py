@@ -23,7 +23,9 @@ def _unpickled(data: bytes) -> _Portable:
 
 
 def portable(value: Any) -> Any:
-    """A function as one that `pickle` takes even if it is a lambda; anything else as it is."""
+    """Make a function, or each in a list, one that `pickle` takes even if it is a lambda."""
+    if type(value) in (list, tuple):
+        return type(value)(map(portable, value))
     return _Portable(value) if isinstance(value, FunctionType) else value
 
 

@@ -16,6 +16,8 @@ from handrail.shield.binding.sensor import Sensor
 from handrail.shield.guard import NO_SAFE_ACTION, UNSAFE_ACTION, UNSAFE_FALLBACK, Guard, ShieldWarning
 
 _ENDED = np.array([False]), np.array([True])
+_ALL = slice(None)
+Which = np.ndarray | slice  # some envs
 
 
 class BoundGuard(Guard):
@@ -25,6 +27,7 @@ class BoundGuard(Guard):
     """
 
     senses = True
+    physics_only = False
 
     def __init__(self, env: Any, binding: Binding, correction: str, view: Any = None) -> None:
         vector = isinstance(env, VectorEnv)
@@ -42,7 +45,12 @@ class BoundGuard(Guard):
         instances = binding.instances()
         require_known([model for model, _ in instances], self.sensor.names + self.actions.names)
         interface = Interface(
-            self.sensor.names, self.actions.names, binding.period, binding.tolerance, self.actions.rounding
+            self.sensor.names,
+            self.actions.names,
+            binding.period,
+            binding.tolerance,
+            self.actions.rounding,
+            self.physics_only,
         )
         self.models = [MonitoredModel(*it, interface, binding.allow_unproved) for it in instances]
         self.fits = [np.ones(self._count, bool) for _ in self.models]
@@ -50,6 +58,8 @@ class BoundGuard(Guard):
         self._correction, self._view = correction, view
         self._generator = np.random.default_rng()
         self._proved = np.full(self._count, all(model.proved for model in self.models))
+        if view and not self._proved.all():
+            view.screen.labels = {i: [("UNPROVED", "alarm")] for i in range(self._count)}
         self._now: Any = None  # the reading of the present state
         self._observations: Any = None  # kept only for a fallback that is a function
         self._before = self._chosen = self._after = np.empty((0, 0))  # of the last step
@@ -64,17 +74,17 @@ class BoundGuard(Guard):
     def filter(self, actions: Any, unchecked: np.ndarray | None = None) -> tuple[Any, np.ndarray]:
         rows = self.actions.rows(actions, self._batch)
         chosen = self.actions.chosen(rows)
-        allowed = self._allowed(self._present(), chosen)
+        allowed = self._allowed(_ALL, chosen)
         if unchecked is not None:
             allowed |= unchecked
-        verdicts = np.zeros(self._count, np.int8)
+        verdicts, proposed = np.zeros(self._count, np.int8), rows.copy() if self._view else rows
         if b"\0" in allowed.tobytes():  # several times quicker than `all` on a short array
             which = np.flatnonzero(~allowed)
-            proposed = rows[which]
-            rows[which], verdicts[which] = self._corrected(which, proposed)
+            rows[which], verdicts[which] = self._corrected(which, rows[which])
             chosen[which] = self.actions.chosen(rows[which])
-            if self._view:
-                self._view.show_proposals(dict(zip(which.tolist(), proposed, strict=True)))
+        self._reconsider(rows, chosen, verdicts, unchecked)
+        if self._view:
+            self._view.show_proposals({i: proposed[i] for i in np.flatnonzero(verdicts).tolist()})
         self._before, self._chosen = self._now, chosen
         return self.actions.executed(rows, self._batch), verdicts
 
@@ -86,6 +96,11 @@ class BoundGuard(Guard):
         elif finals is not None:
             self._after, last = self._now.copy(), list(finals[ended])
             self._after[ended] = self.sensor.read(self.sensor.stacked(last), len(last))
+        return self._explained(ended, bool(self._batch) and finals is not None)
+
+    def _explained(self, ended: np.ndarray, restarted: bool) -> np.ndarray:
+        """`restarted` says that the envs that `ended` are already in their next episode."""
+        if restarted:
             self._checked_starts(ended)
         self.fits = [it.explains(self._before, self._chosen, self._after, ended) for it in self.models]
         return self.fits[0] if len(self.fits) == 1 else np.any(self.fits, axis=0)
@@ -128,7 +143,8 @@ class BoundGuard(Guard):
         if callable(self._fallback):
             self._observations = copy.deepcopy(observations)  # a wrapper outside may change them in place
 
-    def _allowed(self, readings: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    def _allowed(self, which: Which, chosen: np.ndarray) -> np.ndarray:
+        readings = self._present()[which]
         allowed = self.models[0].allows(readings, chosen)
         for model in self.models[1:]:
             allowed &= model.allows(readings, chosen)
@@ -136,7 +152,7 @@ class BoundGuard(Guard):
 
     def _allows(self, which: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         rows = np.tile(chosen, (len(which), 1)) if chosen.ndim == 2 else chosen.reshape(-1, chosen.shape[2])
-        return self._allowed(self._present()[which], rows).reshape(len(which), -1)
+        return self._allowed(which, rows).reshape(len(which), -1)
 
     def _in_invariant(self, readings: np.ndarray) -> np.ndarray:
         inside = self.models[0].in_invariant(readings)
@@ -147,7 +163,7 @@ class BoundGuard(Guard):
     def _checked_starts(self, which: np.ndarray) -> np.ndarray:
         inside = self._in_invariant(self._now)
         if (which & ~inside).any():
-            model = next(it for it in self.models if not it.in_invariant(self._now)[which].all())
+            model = min(self.models, key=lambda it: it.in_invariant(self._now)[which].all())
             warnings.warn(
                 f"an episode starts outside the invariant `{model.invariant}` or the assumptions of the "
                 f'model "{model.model.name}", so its safety is not guaranteed',
@@ -174,15 +190,23 @@ class BoundGuard(Guard):
                 found = self._search.sample(self._allows, which, self._generator)
             else:
                 found = self._search.nearest(self._allows, which[left], proposed[left], fallbacks[left])
-            passes = self._allowed(self._now[which[left]], self.actions.chosen(found))
+            passes = self._allowed(which[left], self.actions.chosen(found))
             rows[left[passes]] = found[passes]
             in_place_of_fallback = (self._correction, method) == ("replace", "project")
             verdicts[left[passes]] = UNSAFE_FALLBACK if in_place_of_fallback else UNSAFE_ACTION
             if not len(left := left[~passes]):
                 return rows, verdicts
-        warnings.warn(
-            "the shield found no allowed action and runs the fallback, so safety is not guaranteed",
-            ShieldWarning,
-            stacklevel=4,
-        )
+        verdicts[left] = self._stuck(which[left])
         return rows, verdicts
+
+    def _stuck(self, which: np.ndarray) -> np.ndarray:
+        """The verdicts for envs in which nothing is allowed."""
+        cause = "allowed action" if len(self.models) == 1 else "allowed action that its models have in common"
+        message = f"the shield found no {cause} and runs the fallback, so safety is not guaranteed"
+        warnings.warn(message, ShieldWarning, stacklevel=5)
+        return np.full(len(which), NO_SAFE_ACTION)
+
+    def _reconsider(
+        self, rows: np.ndarray, chosen: np.ndarray, verdicts: np.ndarray, unchecked: np.ndarray | None
+    ) -> None:
+        """A last chance to change the actions, in place."""

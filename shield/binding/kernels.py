@@ -20,7 +20,7 @@ to_fixed_tuple: Any = ndarray.to_fixed_tuple
 
 
 @kernel
-def _load(pool: np.ndarray, before: np.ndarray, after: np.ndarray, chosen: np.ndarray) -> None:
+def load(pool: np.ndarray, before: np.ndarray, after: np.ndarray, chosen: np.ndarray) -> None:
     width = len(before)
     for k in range(width):
         pool[HEADER + k], pool[HEADER + width + k] = before[k], after[k]
@@ -30,18 +30,18 @@ def _load(pool: np.ndarray, before: np.ndarray, after: np.ndarray, chosen: np.nd
 
 
 @kernel
-def _gather(pool: np.ndarray, columns: np.ndarray, arguments: np.ndarray) -> None:
+def gather(pool: np.ndarray, columns: np.ndarray, arguments: np.ndarray) -> None:
     for k in range(len(columns)):
         arguments[k] = pool[columns[k]]
 
 
-def _arity(monitor: Monitor) -> int:
+def arity_of(monitor: Monitor) -> int:
     return monitor.__code__.co_argcount
 
 
 @cache
 def compile_allows(controller: Monitor, domain: Monitor) -> Callable[..., np.ndarray]:
-    first, second = _arity(controller), _arity(domain)
+    first, second = arity_of(controller), arity_of(domain)
 
     @entry
     def allows(pool: np.ndarray, columns: np.ndarray, before: np.ndarray, chosen: np.ndarray) -> np.ndarray:
@@ -49,8 +49,8 @@ def compile_allows(controller: Monitor, domain: Monitor) -> Callable[..., np.nda
         allowed, arguments = np.empty(len(chosen), np.bool_), np.empty(len(columns))
         each = len(chosen) // max(len(before), 1)
         for i in range(len(chosen)):
-            _load(pool, before[i // each], before[i // each], chosen[i])
-            _gather(pool, columns, arguments)
+            load(pool, before[i // each], before[i // each], chosen[i])
+            gather(pool, columns, arguments)
             inside = domain(*to_fixed_tuple(arguments[first:], second))
             allowed[i] = inside and controller(*to_fixed_tuple(arguments, first))
         return allowed
@@ -60,7 +60,7 @@ def compile_allows(controller: Monitor, domain: Monitor) -> Callable[..., np.nda
 
 @cache
 def compile_explains(model: Monitor, boundary: Monitor) -> Callable[..., np.ndarray]:
-    first, second = _arity(model), _arity(boundary)
+    first, second = arity_of(model), arity_of(boundary)
 
     @entry
     def explains(
@@ -78,11 +78,11 @@ def compile_explains(model: Monitor, boundary: Monitor) -> Callable[..., np.ndar
         """
         fits, arguments = np.ones(len(before), np.bool_), np.empty(len(columns))
         for i in range(len(before)):
-            _load(pool, before[i], after[i], chosen[i])
+            load(pool, before[i], after[i], chosen[i])
             pool[DURATION], pool[DURATION_ERROR] = pool[PERIOD], 0.0
             depth, index = -1, 0
             for _ in range(MOST_DURATIONS):
-                _gather(pool, columns, arguments)
+                gather(pool, columns, arguments)
                 if model(*to_fixed_tuple(arguments, first)):
                     if depth in (-1, DEEPEST_HALVING):
                         break
@@ -105,7 +105,7 @@ def compile_explains(model: Monitor, boundary: Monitor) -> Callable[..., np.ndar
 
 @cache
 def compile_values(monitor: Monitor, dtype: type) -> Callable[..., np.ndarray]:
-    arity = _arity(monitor)
+    arity = arity_of(monitor)
 
     @entry
     def values(
@@ -116,8 +116,8 @@ def compile_values(monitor: Monitor, dtype: type) -> Callable[..., np.ndarray]:
         arguments = np.empty(arity)
         pool[DURATION] = pool[PERIOD]
         for i in range(len(before)):
-            _load(pool, before[i], after[i], chosen[i])
-            _gather(pool, columns, arguments)
+            load(pool, before[i], after[i], chosen[i])
+            gather(pool, columns, arguments)
             results[i] = monitor(*to_fixed_tuple(arguments, arity))
         return results
 

@@ -1,6 +1,7 @@
 """A monitored model (Fulton and Platzer, Definition 1): a proved model, its constants and its monitors."""
 
 import contextlib
+import copy
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from handrail.shield.binding import kernels
+from handrail.shield.binding.physics import without_guards
 from handrail.shield.logic import (
     DURATION,
     Model,
@@ -27,8 +29,9 @@ from handrail.shield.logic.limits import Unsupported
 from handrail.shield.logic.syntax import COMPARISONS, any_of, compare, conjuncts, find, replace, written
 
 PROOF_SECONDS = 30
-_SLACK = "(tolerance)"
+SLACK = "(tolerance)"
 Names = tuple[str, ...]
+_VERDICTS: dict[Node, tuple[Verdict, float]] = {}
 
 
 class Interface(NamedTuple):
@@ -39,9 +42,10 @@ class Interface(NamedTuple):
     period: float | None
     tolerance: float
     rounding: float  # relative, of a chosen value
+    physics_only: bool = False  # whether the model monitor accepts actions that the controller forbids
 
 
-class _Routine(NamedTuple):
+class Routine(NamedTuple):
     run: Callable[..., np.ndarray]
     columns: np.ndarray
 
@@ -58,6 +62,7 @@ class MonitoredModel:
         if doubt and not allow_unproved:
             raise ValueError(f"{doubt}. To shield without a guarantee, pass allow_unproved=True")
         self.proved = not doubt
+        self.physics = without_guards(model, interface.chosen) if interface.physics_only else model
         self._compile()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -70,22 +75,29 @@ class MonitoredModel:
     def allows(self, before: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         """The controller monitor on each row of `chosen`, which has the same number of rows for each env."""
         run, columns = self._routines[0]
-        return run(self._pool, columns, before, chosen)
+        return run(self.pool, columns, before, chosen)
 
     def explains(self, before: np.ndarray, chosen: np.ndarray, end: np.ndarray, ended: Any) -> np.ndarray:
         """The model monitor. A step may be short where its episode `ended`, or an ODE met its domain."""
         run, columns = self._routines[1]
-        return run(self._pool, columns, before, chosen, end, ended)
+        return run(self.pool, columns, before, chosen, end, ended)
 
     def in_invariant(self, reading: np.ndarray) -> np.ndarray:
         """False where every state within a reading's errors breaks the invariant or an assumption."""
         run, columns = self._routines[2]
-        return run(self._pool, columns, reading, reading[:, :0], reading)
+        return run(self.pool, columns, reading, reading[:, :0], reading)
 
     def margins(self, before: np.ndarray, chosen: np.ndarray, end: np.ndarray) -> np.ndarray:
         """The quantitative model monitor: negative off the model."""
-        run, columns = _quantitative(self.model, tuple(self.constants), *self.interface[:2])
-        return run(self._pool, columns, before, chosen, end)
+        run, columns = _quantitative(self.physics, tuple(self.constants), *self.interface[:2])
+        return run(self.pool, columns, before, chosen, end)
+
+    def unproved_with(self, constants: Mapping[str, float]) -> "MonitoredModel":
+        """With other values for some constants, which nothing has checked."""
+        other = copy.copy(self)
+        other.constants, other.proved = self.constants | dict(constants), False
+        other._compile()
+        return other
 
     def named_values(self, name: str) -> list[float]:
         """The constant values that the program assigns to a variable."""
@@ -98,13 +110,13 @@ class MonitoredModel:
         return values
 
     def _compile(self) -> None:
-        sensed, chosen, period, tolerance, rounding = self.interface
+        sensed, chosen, period, tolerance, rounding, _ = self.interface
         self._routines = _routines(
-            self.model, self.invariant, tuple(self.constants), sensed, chosen, rounding
+            self.model, self.physics, self.invariant, tuple(self.constants), sensed, chosen, rounding
         )
         room = np.zeros(kernels.HEADER + 4 * len(sensed) + 2 * len(chosen))
         room[[kernels.PERIOD, kernels.TOLERANCE, kernels.ROUNDING]] = period or 0.0, tolerance, rounding
-        self._pool = np.concatenate([room, list(self.constants.values())])
+        self.pool = np.concatenate([room, list(self.constants.values())])
 
 
 def _require_complete(model: Model, constants: dict[str, float], interface: Interface) -> None:
@@ -141,7 +153,7 @@ def _period_fits(model: Model, constants: dict[str, float], period: float) -> bo
 @lru_cache(maxsize=1024)
 def _doubt(model: Model, constants: tuple[tuple[str, float], ...]) -> tuple[str, Node]:
     """Why the model guarantees nothing with these constants, if so; and its invariant."""
-    verdict = _verdict(model)
+    verdict = verdict_of(model)
     invariant = verdict.invariant or model.invariant or model.safe
     if verdict.status != "proved":
         return str(model.error(f"it is not proved ({verdict.status}: {verdict.reason})")), invariant
@@ -152,12 +164,16 @@ def _doubt(model: Model, constants: tuple[tuple[str, float], ...]) -> tuple[str,
     return "", invariant
 
 
-@lru_cache(maxsize=256)
-def _verdict(model: Model) -> Verdict:
-    return prove(model, PROOF_SECONDS)
+def verdict_of(model: Model, seconds: float = PROOF_SECONDS) -> Verdict:
+    """`prove`, but a process asks z3 the same question only once, unless it gives it longer."""
+    verdict, had = _VERDICTS.get(model.formula, (None, 0.0))
+    if verdict is None or (verdict.status == "unknown" and had < seconds):
+        verdict = prove(model, seconds)
+        _VERDICTS[model.formula] = verdict, seconds
+    return verdict
 
 
-class _Layout:
+class Layout:
     """Where each name's value and error lie in the pool."""
 
     def __init__(self, model: Model, constants: Names, sensed: Names, chosen: Names) -> None:
@@ -172,7 +188,7 @@ class _Layout:
             start += 2 * len(names)
         self.values |= {name: start + k for k, name in enumerate(constants)}
         self.sensed, self.chosen = ([it for it in names if it in model.names] for names in (sensed, chosen))
-        self.pre = [*constants, *self.sensed]
+        self.constants, self.pre = constants, [*constants, *self.sensed]
         # A chosen value lasts through the round, unless an ODE moves it on.
         held = [name for name in self.chosen if name not in model.evolving]
         self.post = list(dict.fromkeys([*held, *self.sensed, *([DURATION] if model.evolving else [])]))
@@ -181,12 +197,23 @@ class _Layout:
     def columns(self, values: Sequence[str], errors: Sequence[str] = ()) -> list[int]:
         return [self.values[name] for name in values] + [self.errors[name] for name in errors]
 
+    def edge_columns(self) -> list[int]:
+        """The arguments of a test of `domain_edge` after the step."""
+        last = [end for name, end in zip(self.post, self.ends, strict=True) if name != DURATION]
+        return [*self.columns([*self.constants, *last]), kernels.TOLERANCE, *self.columns((), last)]
+
 
 @lru_cache(maxsize=256)
 def _routines(
-    model: Model, invariant: Node, constants: Names, sensed: Names, chosen: Names, rounding: float
-) -> tuple[_Routine, _Routine, _Routine]:
-    at = _Layout(model, constants, sensed, chosen)
+    model: Model,
+    world: Model,
+    invariant: Node,
+    constants: Names,
+    sensed: Names,
+    chosen: Names,
+    rounding: float,
+) -> tuple[Routine, Routine, Routine]:
+    at = Layout(model, constants, sensed, chosen)
     state = at.columns(at.pre, at.sensed)
 
     def condition(formula: Node) -> Callable[..., bool]:
@@ -197,26 +224,24 @@ def _routines(
         sandbox, "controller", at.pre, at.chosen, uncertain=at.sensed, match=rounding
     )
     proposal = at.columns([*at.pre, *(f"chosen {name}" for name in at.chosen)], at.sensed)
-    allows = _Routine(kernels.compile_allows(controller, condition(laws)), np.array(proposal + state))
+    allows = Routine(kernels.compile_allows(controller, condition(laws)), np.array(proposal + state))
 
-    physics = compile_monitor(model, "model", at.pre, at.post, uncertain=[*at.sensed, *map(after, at.post)])
+    physics = compile_monitor(world, "model", at.pre, at.post, uncertain=[*at.sensed, *map(after, at.post)])
     step = [*at.columns(at.pre + at.ends, at.sensed + at.ends), kernels.TOLERANCE]
-    last = [end for name, end in zip(at.post, at.ends, strict=True) if name != DURATION]
     known = [name for name in at.post if name != DURATION]
-    boundary = compile_condition(_boundary(model, known), [*constants, *known, _SLACK], uncertain=known)
-    halt = [*at.columns([*constants, *last]), kernels.TOLERANCE, *at.columns((), last)]
-    explains = _Routine(kernels.compile_explains(physics, boundary), np.array(step + halt))
+    boundary = compile_condition(domain_edge(model, known), [*constants, *known, SLACK], uncertain=known)
+    explains = Routine(kernels.compile_explains(physics, boundary), np.array(step + at.edge_columns()))
 
     assumed = [it for it in conjuncts(model.assumptions) if not it.free.isdisjoint(at.sensed)]
     inside = kernels.compile_values(condition(all_of(invariant, *assumed)), np.bool_)
-    return allows, explains, _Routine(inside, np.array(state))
+    return allows, explains, Routine(inside, np.array(state))
 
 
 @lru_cache(maxsize=256)
-def _quantitative(model: Model, constants: Names, sensed: Names, chosen: Names) -> _Routine:
-    at = _Layout(model, constants, sensed, chosen)
+def _quantitative(model: Model, constants: Names, sensed: Names, chosen: Names) -> Routine:
+    at = Layout(model, constants, sensed, chosen)
     monitor = compile_monitor(model, "quantitative", at.pre, at.post)
-    return _Routine(kernels.compile_values(monitor, np.float64), np.array(at.columns(at.pre + at.ends)))
+    return Routine(kernels.compile_values(monitor, np.float64), np.array(at.columns(at.pre + at.ends)))
 
 
 def _without_laws(model: Model, kept: set[str]) -> tuple[Model, Node]:
@@ -235,12 +260,12 @@ def _without_laws(model: Model, kept: set[str]) -> tuple[Model, Node]:
     return dataclasses.replace(model, formula=replace(model.formula, changes)), all_of(*laws)
 
 
-def _boundary(model: Model, known: Sequence[str]) -> Node:
+def domain_edge(model: Model, known: Sequence[str]) -> Node:
     """That an ODE is at the edge of its domain, where it may be unable to go on.
 
     Timers that are not `known` have no say: they run out with the period.
     """
-    rates, slack = find(model.loop.parts[0], "rate"), Node("variable", name=_SLACK)
+    rates, slack = find(model.loop.parts[0], "rate"), Node("variable", name=SLACK)
     timers = set(model.evolving) - {it.name for it in rates if it.parts[0].free} - set(known)
     edges = [
         it.parts[0] - it.parts[1]

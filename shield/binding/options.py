@@ -8,7 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from handrail.envs.checks import finite_numbers
 from handrail.shield.logic import TOLERANCE, Model, load_models
+from handrail.shield.logic.arithmetic import decimal
+from handrail.shield.logic.polynomial import polynomial
+from handrail.shield.logic.syntax import operands
 
 Source = str | PathLike[str] | Model
 Values = Mapping[str, Any]
@@ -28,17 +32,52 @@ class Binding:
     tolerance: float = TOLERANCE  # of the model monitor, absolute
     allow_unproved: bool = False
     batched: bool = False  # in a vector env, `sense` and `control` take a row for each env
+    names: Sequence[str] | None = None  # of the models, for `feasible()` and the rendering
+    memory: str | None = None  # how long a falsified model stays out: "episode", "lifetime" or "none"
+    experiments: bool = False  # prefer an allowed action that must falsify a model
+    updates: Sequence[Callable[[Model], Any]] = ()  # tried when no given model is left
+    horizon: int = 1  # how many of them may be composed
+    fit_unproved: Mapping[str, tuple[float, float]] | None = None  # the last resort: ranges of constants
 
     def __post_init__(self) -> None:
         for name in ("sense", "control"):
             if not callable(getattr(self, name)):
                 raise ValueError(f"{name} must be a function that returns a dict of the model's variables")
-        for name in ("allow_unproved", "batched"):
+        for name in ("allow_unproved", "batched", "experiments"):
             if not isinstance(getattr(self, name), bool):
                 raise ValueError(f"{name} must be True or False, not {getattr(self, name)!r}")
         if self.period is not None and magnitude("period", self.period) == 0:
             raise ValueError("period is how long a step lasts, and cannot be 0")
         magnitude("tolerance", self.tolerance)
+        if self.memory == "none" and (self.experiments or self.updates or self.fit_unproved):
+            raise ValueError(
+                'with memory="none" no model is dropped, so experiments, updates and fits cannot work'
+            )
+        if self.fit_unproved is not None and not isinstance(self.fit_unproved, Mapping):
+            raise ValueError('fit_unproved gives a range for each constant to fit, as in {"B": (1, 8)}')
+        for name, ends in (self.fit_unproved or {}).items():
+            low, high = finite_numbers(f"the range of `{name}`", ends, 2)
+            if low >= high:
+                raise ValueError(f"the range of `{name}` must be (low, high), not {ends!r}")
+
+    @property
+    def learns(self) -> bool:
+        """Whether models are falsified. By default a lone model is not: it goes on filtering."""
+        several = any(isinstance(it, list | tuple) and len(it) > 1 for it in (self.model, self.constants))
+        asked = self.memory or self.experiments or self.updates or self.fit_unproved
+        return self.memory != "none" and bool(several or asked)
+
+    def labels(self, instances: Sequence[tuple[Model, dict[str, float]]]) -> list[str]:
+        """`names`, or else what tells the models apart."""
+        if self.names is not None:
+            if not isinstance(self.names, list | tuple) or len(self.names) != len(instances):
+                raise ValueError(f"names must be a list with a name for each of the {len(instances)} models")
+            return [str(name) for name in self.names]
+        alike, labels = len({model.name for model, _ in instances}) == 1, []
+        for model, table in instances:
+            own = [f"{k}={v:g}" for k, v in table.items() if any(it.get(k, v) != v for _, it in instances)]
+            labels.append(" ".join(own if alike and own else [model.name, *own]))
+        return labels
 
     def instances(self) -> list[tuple[Model, dict[str, float]]]:
         """Each model, with the values of its constants."""
@@ -51,12 +90,21 @@ class Binding:
             tables: Any = [{k: v for k, v in self.constants.items() if k in it.names} for it in models]
         else:
             tables = self.constants if isinstance(self.constants, list | tuple) else ()
+            models *= len(tables) if len(models) == 1 and tables else 1
             if len(tables) != len(models) or not all(isinstance(table, Mapping) for table in tables):
                 raise ValueError("constants must be a dict, or a list with a dict for each model")
         return [
-            (model, {name: _number(f"the constant `{name}`", value) for name, value in table.items()})
+            (model, pinned_constants(model) | {k: finite(f"the constant `{k}`", v) for k, v in table.items()})
             for model, table in zip(models, tables, strict=True)
         ]
+
+
+def pinned_constants(model: Model) -> dict[str, float]:
+    """The values that assumptions such as `B = 2` give to declared constants."""
+    equations = [it.parts for it in operands(model.init, "&") if it.op == "=" and not it.parts[1].free]
+    values = {left.name: polynomial(right).constant for left, right in equations if left.op == "variable"}
+    numbers = {name: it for name, it in values.items() if name in model.constants and it is not None}
+    return {name: float(it) for name, it in numbers.items() if decimal(name, float(it)) == it}
 
 
 def require_known(models: Sequence[Model], names: Sequence[str]) -> None:
@@ -66,12 +114,12 @@ def require_known(models: Sequence[Model], names: Sequence[str]) -> None:
 
 def magnitude(name: str, value: Any) -> float:
     """`value` as a finite float from 0 up, or a `ValueError` that names it."""
-    if _number(name, value) < 0:
+    if finite(name, value) < 0:
         raise ValueError(f"{name} must be a number from 0 up, not {value!r}")
     return float(value)
 
 
-def _number(name: str, value: Any) -> float:
+def finite(name: str, value: Any) -> float:
     if not isinstance(value, int | float | np.integer | np.floating) or not math.isfinite(value):
         raise ValueError(f"{name} must be a finite number, not {value!r}")
     return float(value)

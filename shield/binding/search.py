@@ -2,6 +2,7 @@
 
 Each search serves several envs at once. `allows(which, chosen)` is the controller monitor for the envs with
 the indices `which`, on chosen values (which, candidates, names) or on the same (candidates, names) for all.
+A search has fixed actions, `landmarks`, and a `table` of the values that they choose.
 """
 
 import itertools
@@ -21,14 +22,14 @@ class DiscreteSearch:
     """Tries every action. Nearness is distance between the values that `control` gives."""
 
     def __init__(self, actions: DiscreteActions) -> None:
-        self._table = actions.table
+        self.landmarks, self.table = np.arange(len(actions.table)), actions.table
 
     def nearest(self, allows: Allows, which: np.ndarray, wanted: np.ndarray, _: np.ndarray) -> np.ndarray:
-        distances = np.linalg.norm(self._table - self._table[wanted, None], axis=2)
-        return np.where(allows(which, self._table), distances, np.inf).argmin(axis=1)
+        distances = np.linalg.norm(self.table - self.table[wanted, None], axis=2)
+        return np.where(allows(which, self.table), distances, np.inf).argmin(axis=1)
 
     def sample(self, allows: Allows, which: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-        return _random_true(allows(which, self._table), generator)
+        return _random_true(allows(which, self.table), generator)
 
 
 class BoxSearch:
@@ -47,8 +48,8 @@ class BoxSearch:
             *itertools.islice(corners, SCATTERED),
             *(self._low + shares * (self._high - self._low)),
         ]
-        self._landmarks = actions.snapped(np.array(points + self._meaning(named, np.array(points))))
-        self._table = actions.chosen(self._landmarks)
+        self.landmarks = actions.snapped(np.array(points + self._meaning(named, np.array(points))))
+        self.table = actions.chosen(self.landmarks)
         self._noise = generator.normal(size=(TURNS, 8 * size, size)) / np.sqrt(size)
         self._gains = generator.uniform(size=(TURNS, 8 * size, 1))
 
@@ -56,9 +57,9 @@ class BoxSearch:
         self, allows: Allows, which: np.ndarray, wanted: np.ndarray, fallback: np.ndarray
     ) -> np.ndarray:
         """The nearest allowed landmark or fallback, moved towards the wanted action as far as allowed."""
-        distances = np.linalg.norm(self._landmarks - wanted[:, None], axis=2)
-        distances[~allows(which, self._table)] = np.inf
-        best, least = self._landmarks[distances.argmin(axis=1)], distances.min(axis=1)
+        distances = np.linalg.norm(self.landmarks - wanted[:, None], axis=2)
+        distances[~allows(which, self.table)] = np.inf
+        best, least = self.landmarks[distances.argmin(axis=1)], distances.min(axis=1)
         closer = self._passes(allows, which, fallback[:, None])[:, 0]
         closer &= np.linalg.norm(fallback - wanted, axis=1) < least
         best[closer] = fallback[closer]
@@ -74,7 +75,7 @@ class BoxSearch:
         draws = generator.uniform(self._low, self._high, (len(which), SAMPLES, len(self._low)))
         draws = self._actions.snapped(draws)
         passes = self._passes(allows, which, draws)
-        landmarks = self._landmarks[_random_true(allows(which, self._table), generator)]
+        landmarks = self.landmarks[_random_true(allows(which, self.table), generator)]
         first = draws[np.arange(len(which)), passes.argmax(axis=1)]
         return np.where(passes.any(axis=1, keepdims=True), first, landmarks)
 

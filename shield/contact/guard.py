@@ -88,9 +88,7 @@ class ContactGuard(Guard):
         simulator, verdicts = self._simulator, self._verdicts
         rows = simulator.actions.rows(actions, self._batch)
         proposed = rows.copy() if self._view or unchecked is not None else rows
-        self._filters.correct(
-            self._setting, simulator.states, simulator.episodes, rows, self._before, verdicts
-        )
+        self._correct(rows)
         if unchecked is not None:
             rows[unchecked], verdicts[unchecked] = proposed[unchecked].clip(-1, 1), ALLOWED
         if self._view:
@@ -107,15 +105,22 @@ class ContactGuard(Guard):
 
     def margins(self, which: np.ndarray) -> np.ndarray:
         steps = self._before[which], self._executed[which], self._after[which]
-        return _margins(self.model)(self._motion, *steps)
+        return compiled_margins(self.model)(self._motion, *steps)
 
     def masks(self) -> np.ndarray:
         if not self._simulator.discrete:
             raise ValueError("action masks need discrete actions: make the env with discrete=True")
         simulator = self._simulator
         allowed = np.empty((len(simulator.states), len(simulator.actions.points)), bool)
-        self._filters.masks(self._setting, simulator.states, simulator.episodes, allowed)
+        self._fill_masks(allowed)
         return allowed
+
+    def _correct(self, rows: np.ndarray) -> None:
+        states, episodes = self._simulator.states, self._simulator.episodes
+        self._filters.correct(self._setting, states, episodes, rows, self._before, self._verdicts)
+
+    def _fill_masks(self, allowed: np.ndarray) -> None:
+        self._filters.masks(self._setting, self._simulator.states, self._simulator.episodes, allowed)
 
 
 def _proved(model: Model) -> Model:
@@ -154,7 +159,7 @@ def _filters(contact: Model, inertial: Model | None) -> Filters:
 
 
 @cache
-def _margins(contact: Model) -> Callable[..., np.ndarray]:
+def compiled_margins(contact: Model) -> Callable[..., np.ndarray]:
     return compile_margins(
         compile_monitor(contact, "quantitative", pre=("g", "T"), post=(*_CHOSEN, "t", "g"))
     )

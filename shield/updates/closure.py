@@ -1,0 +1,129 @@
+"""Applies updates out to a horizon, and keeps only what the prover accepts. Updates are not trusted."""
+
+import dataclasses
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+from handrail.envs.files import atomic
+from handrail.shield.binding.monitored import verdict_of
+from handrail.shield.logic import Model, Node, all_of
+from handrail.shield.logic.polynomial import difference, polynomial
+from handrail.shield.logic.syntax import COMPARISONS, operands
+
+Update = Callable[[Model], Model | Iterable[Model]]
+"""Maps a model, whose annotations are its proof, to a new one; or to several tries, of which the first that
+is proved counts. It raises a `ValueError` if it does not apply."""
+
+
+class Discarded(NamedTuple):
+    name: str
+    reason: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Closure:
+    """The models that were given and then their proved updates, and why the other updates were discarded."""
+
+    models: tuple[Model, ...]
+    discarded: tuple[Discarded, ...]
+
+    def save(self, path: str | PathLike[str], overwrite: bool = False) -> None:
+        """Write one .kyx file with an entry for each model."""
+        if Path(path).exists() and not overwrite:
+            raise ValueError(f"{path} exists; pass overwrite=True to replace it")
+        with atomic(path) as scratch:
+            scratch.write_text("\n".join(model.to_kyx() for model in self.models), encoding="utf-8")
+
+
+def apply_updates(
+    models: Sequence[Model], updates: Sequence[Update], horizon: int = 1, timeout: float = 20
+) -> Closure:
+    """Every distinct proved model that up to `horizon` updates reach. z3 gets `timeout` seconds a proof."""
+    if not isinstance(models, list | tuple) or not all(isinstance(it, Model) for it in models):
+        raise ValueError("models must be a list of Models, as load_models gives")
+    require_updates(updates, horizon)
+    found = {normal_form(model): model for model in models}
+    frontier, discarded, failed = list(found.values()), list[Discarded](), set[Hashable]()
+    for _ in range(horizon):
+        parents, frontier = [_annotated(it, timeout) for it in frontier], []
+        for parent in parents:
+            for update in updates:
+                outcome = _first_proved(parent, update, found, failed, timeout)
+                if isinstance(outcome, Model):
+                    found[normal_form(outcome)] = outcome
+                    frontier.append(outcome)
+                elif outcome:
+                    discarded.append(outcome)
+    return Closure(tuple(found.values()), tuple(discarded))
+
+
+def require_updates(updates: Sequence[Update], horizon: int) -> None:
+    if not isinstance(updates, list | tuple) or not all(map(callable, updates)):
+        raise ValueError("updates must be a list of functions from a Model to a Model")
+    if not isinstance(horizon, int) or horizon < 1:
+        raise ValueError(f"horizon must be a whole number from 1 up, not {horizon!r}")
+
+
+def normal_form(model: Model) -> Hashable:
+    """Equal for models that differ only in name, or in how sums, products and conjunctions are arranged."""
+    return _normal(model.formula)
+
+
+def _normal(node: Node) -> Hashable:
+    if node.op in COMPARISONS:
+        return node.op, difference(node)
+    if node.op in ("&", "|", "++"):
+        return node.op, frozenset(map(_normal, operands(node, node.op)))
+    if node.op in (":=", "rate"):
+        return node.op, node.name, polynomial(node.parts[0])
+    return node.op, node.name, tuple(map(_normal, operands(node, ";") if node.op == ";" else node.parts))
+
+
+def _annotated(model: Model, timeout: float) -> Model:
+    """With the invariant written in, if the prover had to find it, so that an update can carry it over."""
+    invariant = None if model.invariant else verdict_of(model, timeout).invariant
+    if invariant is None:
+        return model
+    box = Node("box", (model.loop.with_parts((model.loop.parts[0], invariant)), model.safe))
+    return dataclasses.replace(model, formula=Node("->", (model.init, box)))
+
+
+def _first_proved(
+    parent: Model, update: Update, found: dict[Hashable, Model], failed: set[Hashable], timeout: float
+) -> Model | Discarded | None:
+    """None if the update leads to nothing new."""
+    try:
+        result = update(parent)
+        tries = list(result) if isinstance(result, Iterable) else [result]
+    except ValueError as error:
+        return Discarded(parent.name, f"an update does not apply: {error}")
+    failure = None
+    for model in tries:
+        if not isinstance(model, Model):
+            raise ValueError(f"an update must return a Model, not {model!r}")
+        if model.name == parent.name:
+            model = dataclasses.replace(model, name=f"{parent.name}, update {len(found)}")
+        key = normal_form(model)
+        if key in found or key == normal_form(parent):
+            return None
+        if key not in failed:
+            if not (doubt := _doubt(parent, model, timeout)):
+                return model
+            failed.add(key)
+            failure = failure or Discarded(model.name, doubt)
+    return failure
+
+
+def _doubt(parent: Model, model: Model, timeout: float) -> str:
+    def status(claim: Node) -> str:
+        return verdict_of(Model("claim", claim, (), tuple(sorted(claim.free))), timeout).status
+
+    if status(Node("!", (model.init,))) != "refuted":
+        return "no state was found that meets its assumptions, so a proof would say nothing"
+    keeps_safety = Node("->", (all_of(model.assumptions, model.safe), parent.safe))
+    if model.safe != parent.safe and status(keeps_safety) != "proved":
+        return "its safety property does not imply the original one"
+    verdict = verdict_of(model, timeout)
+    return "" if verdict.status == "proved" else f"it is not proved ({verdict.status}: {verdict.reason})"
