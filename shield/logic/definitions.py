@@ -106,6 +106,7 @@ class Scope:
             # Rename the variable where it would capture a constant or part of an argument.
             taken = set(self.definitions).union(*(it.free for key, it in local.items() if key != name))
             if name in taken:
+                self._refuse_escape(node)
                 name = unused_name(name, {*taken, *self.variables, *self._names})
             local = {**local, node.name: variable(name)}
         elif node.op in WRITES:
@@ -159,6 +160,17 @@ class Scope:
             if argument != variable(parameter) and changed & {parameter, *argument.free}:
                 cause = f"`{call.name}` runs a program that changes its argument `{argument}`"
                 raise self.tokens.error(f"{cause}; pass the variable `{parameter}` itself", call.offset)
+
+    def _refuse_escape(self, quantifier: Node) -> None:
+        """A definition that names a quantified variable would miss it once that is renamed."""
+        name, uses = quantifier.name, [use.name for use in find(quantifier, *_NAMED)]
+        for use in uses if name not in self.definitions else ():
+            definition = self.definitions.get(use)
+            if definition and definition.body:
+                if name in definition.body.free and name not in (definition.parameters or ()):
+                    cause = f"`{name}` is quantified here, used by `{use}`, and part of an argument too"
+                    raise self.tokens.error(f"{cause}; make it a parameter of `{use}`", quantifier.offset)
+                uses += {it.name for it in find(definition.body, *_NAMED)}.difference(uses)
 
     def _changed_by(self, name: str) -> set[str]:
         changed, seen, names = set[str](), {name}, [name]

@@ -4,25 +4,27 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from handrail.shield.logic.arithmetic import approximate, decimal
 from handrail.shield.logic.definitions import suggestion
 from handrail.shield.logic.limits import Unsupported
-from handrail.shield.logic.polynomial import excess, unknown
+from handrail.shield.logic.polynomial import excess
 from handrail.shield.logic.printer import formula_lines
 from handrail.shield.logic.syntax import (
     COMPARISONS,
     ONE,
     PIECEWISE,
     QUANTIFIERS,
+    TRUE,
     ZERO,
     Node,
     all_of,
     conjuncts,
     connected,
     find,
+    negate,
     operands,
     quantify,
     walk,
@@ -164,20 +166,25 @@ class Model:
 
     @property
     def clock(self) -> Clock | None:
-        """The clock that the ODEs share, if any; of several, one that their domains bound."""
-        body, clocks = self.loop.parts[0], []
+        """The clock that the ODEs share, if any. Its bound is the least that any branch puts on any clock."""
+        body, clocks, limits = self.loop.parts[0], [], []
         odes = find(body, "ode")
         for name in self.evolving:
             sets = [it for it in find(body, ":=", ":*") if it.name == name]
             ticks = all(Node("rate", (ONE,), name) in ode.parts[0].parts for ode in odes)
             if ticks and name not in self.reads and all(it.parts == (ZERO,) for it in sets):
-                limits = [_limits(name, ode, self.evolving) for ode in odes]
-                clocks += [it for it in limits[0] if all(it in other for other in limits)] or [Clock(name)]
-        return min(clocks, key=lambda it: it.bound is None, default=None)
+                clocks.append(Clock(name))
+                limits += [it for ode in _last_odes(body) for it in _limits(name, ode, self.evolving)]
+        if not limits:
+            return clocks[0] if clocks else None
+        bounds = dict.fromkeys(it.bound for it in limits if it.bound)
+        least = functools.reduce(lambda first, second: Node("call", (first, second), "min"), bounds)
+        return Clock(limits[0].name, least, any(it.strict for it in limits))
 
     def check_constants(self, values: Mapping[str, float]) -> None:
         """Raise a `ValueError` that names the assumption, if no initial state has these values."""
         from handrail.shield.logic.monitors import violated
+        from handrail.shield.logic.prover import prove
 
         self.require_known(*values)
         if broken := violated(self.init, values):
@@ -185,6 +192,11 @@ class Model:
                 f"{name} = {values[name]}" for name in values if any(name in it.free for it in broken)
             )
             raise self.error(f"{given} breaks the assumption `{all_of(*broken)}`")
+        # Assumptions that contradict each other prove anything, even if no constant is among them.
+        groups = [all_of(*group) for group in connected(conjuncts(self.init), self.init.free - values.keys())]
+        rest = all_of(*(it for it in groups if it.free.isdisjoint(values)))
+        if rest != TRUE and prove(replace(self, formula=negate(rest))).status == "proved":
+            raise self.error(f"no state meets the assumption `{rest}`")
 
     def controller_monitor(
         self,
@@ -278,10 +290,22 @@ def _limits(clock: str, ode: Node, evolving: tuple[str, ...]) -> list[Clock]:
     limits = []
     for condition in conjuncts(ode.parts[1]):
         if condition.op in ("<", "<=", ">=", ">"):
-            bound = (excess(condition) + unknown(clock)).node()
-            if bound.free.isdisjoint(evolving):
-                limits.append(Clock(clock, bound, strict="=" not in condition.op))
+            match excess(condition).coefficients(clock):
+                case [room, slope] if slope.constant is not None and slope.constant < 0:
+                    bound = (room * (-1 / slope.constant)).node()
+                    if bound.free.isdisjoint(evolving):
+                        limits.append(Clock(clock, bound, strict="=" not in condition.op))
     return limits
+
+
+def _last_odes(program: Node) -> list[Node]:
+    """The ODEs that no other follows, on some path."""
+    if program.op == "++":
+        return [ode for branch in program.parts for ode in _last_odes(branch)]
+    odes = [program] if program.op == "ode" else []
+    for part in program.parts if program.op == ";" else ():
+        odes = (odes if _assigned_first(part)[1] else []) + _last_odes(part)
+    return odes
 
 
 def _reads(node: Node, done: frozenset[str]) -> tuple[set[str], frozenset[str]]:

@@ -77,7 +77,7 @@ def compile_monitor(
             formula = map_comparisons(formula, functools.partial(_matched, post=post, match=match))
             inputs |= {_as_read(name): Ball(ball.value) for name, ball in inputs.items()}
         source = function_source(formula, inputs, arguments, _READINGS[kind])
-        return _load(source, f"The {kind} monitor over {names}", monitor, solver)
+        return _load(source, f"The {kind} monitor over {names}", monitor)
 
 
 def compile_condition(
@@ -87,20 +87,20 @@ def compile_condition(
 
     It is False only if the formula fails for all values within the errors and of its other variables.
     """
-    with _working(lambda cause: ValueError(f"`{formula}`: {cause}")) as solver:
+    with _working(lambda cause: ValueError(f"`{formula}`: {cause}")):
         monitor = condition(formula, names)
         for note in monitor.notes:
             warnings.warn(f"`{formula}`: {note}", stacklevel=2)
         arguments, inputs = _inputs(names, uncertain)
         source = function_source(monitor.formula, inputs, arguments, "possibly")
-        return _load(source, f"A condition on {list(names)}", monitor, solver)
+        return _load(source, f"A condition on {list(names)}", monitor)
 
 
 def monitor_formula(model: Model, kind: Kind, post: Sequence[str]) -> Monitor:
     """The checked monitor that `compile_monitor` compiles, with its `formula` and `notes`."""
     with _working(model.error) as solver:
         monitor = _synthesised(model, kind, post, solver)
-        monitor.check(solver)
+        _check(monitor)
         return monitor
 
 
@@ -188,9 +188,15 @@ def _magnitude(term: Node) -> Node:
     return _absolute(term)
 
 
-def _load(source: str, title: str, monitor: Monitor, solver: Solver) -> Callable[..., Any]:
+@functools.lru_cache(maxsize=256)
+def _check(monitor: Monitor) -> None:
+    with Solver() as solver:
+        monitor.check(solver)
+
+
+def _load(source: str, title: str, monitor: Monitor) -> Callable[..., Any]:
     from handrail.shield.logic.generated import load_function  # loads numba, which proving does not need
 
     relations = [f"Path: {path.relation}" for path in monitor.paths]
     about = "\n".join([title, *outline(monitor.formula), *monitor.notes, *relations])
-    return load_function(source, about, lambda: monitor.check(solver))
+    return load_function(source, about, lambda: _check(monitor))

@@ -66,7 +66,7 @@ def _verdicts(model: Model, solver: Solver, timeout: float) -> Iterator[Verdict]
         calculus, search.undecided = Calculus(solver, search), 0
         gap = calculus.gap(State(), model.formula, "the postcondition holds")
         if gap is None:
-            invariant = calculus.invariants.get(loops[-1]) if loops else None
+            invariant = calculus.invariants.get(_main_loop(model.formula)) if loops else None
             yield Verdict("proved", "z3 proved every obligation", invariant=invariant)
             return
         yield Verdict("unknown", describe_gap(gap, model))
@@ -75,6 +75,14 @@ def _verdicts(model: Model, solver: Solver, timeout: float) -> Iterator[Verdict]
         if search.seconds > timeout or (attempt >= 3 and not search.undecided):
             return
         search.seconds *= _GROWTH
+
+
+def _main_loop(formula: Node) -> Node:
+    """The outermost loop of the program, rather than one in its postcondition."""
+    goal = formula
+    while goal.op == "->":
+        goal = goal.parts[1]
+    return find(goal.parts[0] if goal.op == "box" and "loop" in goal.parts[0].ops else formula, "loop")[-1]
 
 
 def _refutations(model: Model, solver: Solver, most_rounds: int, seconds: float) -> Iterator[Verdict]:

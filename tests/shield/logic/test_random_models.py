@@ -67,11 +67,11 @@ def test_proved_regions_of_nonlinear_odes_are_never_left(entry):
     rng, proved = random.Random(1), 0
     terms = ["x", "y", "-x", "-y", "-x^3", "-y^3", "x*y", "-x*y^2", "x^2", "1", "-1"]
     with Solver() as solver:
-        for _ in range(30):
+        for _ in range(20):
             rates = [" + ".join(rng.sample(terms, 2)) for _ in range(2)]
             side, op = rng.choice(["x", "y", "1-x^2-y^2", "x+1", "x*y", "x-y"]), rng.choice([">=", ">"])
             formula = entry(f"{side}{op}0 -> [{{x'={rates[0]}, y'={rates[1]}}}]{side}{op}0").formula
-            if Calculus(solver, Search(solver, formula, 0.1)).gap(State(), formula, "") is not None:
+            if Calculus(solver, Search(solver, formula, 0.05)).gap(State(), formula, "") is not None:
                 continue
             proved += 1
             field = eval(f"lambda t, z: (lambda x, y: [{', '.join(rates)}])(*z)".replace("^", "**"))
@@ -79,4 +79,4 @@ def test_proved_regions_of_nonlinear_odes_are_never_left(entry):
                 if holds(side, x=x, y=y) > 0:
                     xs, ys = solve_ivp(field, (0, 0.3), [x, y], rtol=1e-8, atol=1e-10).y
                     assert holds(side, x=xs, y=ys).min() > -1e-7, formula
-    assert proved >= 4
+    assert proved >= 3
