@@ -45,7 +45,7 @@ def draw_moment(scene: Scene, moment: "Moment") -> pygame.Surface:
         pygame.draw.lines(surface, TRAIL, False, camera.pixels(moment.trail), 2)
     fill = CRASH if moment.collided else ROBOT
     _draw_robot(surface, camera, scene, moment.pose, fill, GOAL if moment.arrived else OUTLINE)
-    status = [(f"step {max(len(moment.trail) - 1, 0)}", TEXT)]
+    status = [(f"step {moment.steps}", TEXT)]
     if moment.proposed is not None and moment.executed is not None:
         origin = pygame.Vector2(camera.pixels([moment.pose])[0])
         _draw_action(surface, origin, moment.proposed, PROPOSED, 34)

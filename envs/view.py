@@ -23,6 +23,7 @@ class Moment:
     proposed: np.ndarray | None = None  # set when another action was executed in its place
     collided: bool = False
     arrived: bool = False
+    steps: int = 0
 
 
 class View:
@@ -48,7 +49,7 @@ class View:
             elif actions is None:
                 continue
             else:
-                outcome = bool(episode["cost"]), bool(episode["is_success"])
+                outcome = bool(episode["cost"]), bool(episode["is_success"]), int(episode["episode_length"])
                 trail = self.moments[i].trail
                 shown = [self._as_push(action, i) for action in (actions[i], self._proposals.get(i))]
                 self.moments[i] = Moment(state.copy(), trail, shown[0], shown[1], *outcome)
