@@ -264,12 +264,15 @@ def is_safe(world: World, pose: Pose) -> bool:
             for piece in range(len(world.pieces) - 1):
                 if separation(world, pose, wall, piece, least) < least:
                     return False
-    # No wall enters the robot, so one inner point tells which side all of it is on.
+    # No wall enters a piece, so one inner point tells which side it is on. A wall may run between two pieces.
     corners = world.corners
-    inner_x = (corners[0, 0] + corners[1, 0] + corners[2, 0]) / 3
-    inner_y = (corners[0, 1] + corners[1, 1] + corners[2, 1]) / 3
-    arm_x, arm_y = rotated(pose, inner_x, inner_y)
-    return contains_point(world, pose.x + arm_x, pose.y + arm_y)
+    for k in world.pieces[:-1]:
+        inner_x = (corners[k, 0] + corners[k + 1, 0] + corners[k + 2, 0]) / 3
+        inner_y = (corners[k, 1] + corners[k + 1, 1] + corners[k + 2, 1]) / 3
+        arm_x, arm_y = rotated(pose, inner_x, inner_y)
+        if not contains_point(world, pose.x + arm_x, pose.y + arm_y):
+            return False
+    return True
 
 
 @entry(nogil=True)
