@@ -28,6 +28,7 @@ class Guard(Protocol):
 
     def forget(self, which: np.ndarray) -> None:
         """Make all the given models feasible again where `which` is true."""
+        return None
 
     def seed(self, generator: np.random.Generator) -> None:
         """Restart the random numbers that sample actions."""

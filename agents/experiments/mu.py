@@ -91,7 +91,7 @@ class Episodes(VectorWrapper):
             return np.ones((self.num_envs, self.single_action_space.n), bool)  # type: ignore[attr-defined]
         return self.env.action_masks()  # type: ignore[attr-defined]
 
-    def reset(self, **arguments: Any) -> Any:  # type: ignore[override]
+    def reset(self, **arguments: Any) -> Any:
         result = self.env.reset(**arguments)
         self._tell()
         return result

@@ -8,6 +8,7 @@ Nothing here is trusted: an experiment runs only if the controller monitors allo
 import math
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +33,7 @@ class Experiments:
         count, each, names = chosen.shape
         width = readings.shape[1] // 2
         low, high = np.full((count, each, width), -np.inf), np.full((count, each, width), np.inf)
-        for k in alive.any(axis=1).nonzero()[0].tolist():
+        for k in np.flatnonzero(alive.any(axis=1)).tolist():
             rows = alive[k].nonzero()[0]
             actions = np.array(chosen[rows].reshape(-1, names), order="C")
             box = predict(self._models[k], readings[rows].repeat(each, axis=0), actions)
@@ -92,7 +93,7 @@ def _routines(
 
 
 @cache
-def _compile_bounds(monitor: kernels.Monitor) -> Callable[..., None]:
+def _compile_bounds(monitor: kernels.Monitor) -> Callable[..., Any]:
     arity = kernels.arity_of(monitor)
 
     @entry

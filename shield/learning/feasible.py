@@ -55,7 +55,7 @@ class FeasibleSet:
 
     def live(self) -> list[int]:
         """The models that are feasible in some env."""
-        return self.alive.any(axis=1).nonzero()[0].tolist()
+        return np.flatnonzero(self.alive.any(axis=1)).tolist()
 
     def of(self, i: int) -> list[str]:
         return [self.names[k] for k in np.flatnonzero(self.alive[:, i])]
@@ -81,7 +81,7 @@ class FeasibleSet:
         shown = [k for k, alive in enumerate(self.alive[:, i]) if alive or k < self.given]
         if len(shown) > MOST_LABELS:
             return [status, (f"{self.alive[:, i].sum()} of {len(shown)} models left", status[1])]
-        return [status, *((self.names[k], "good" if self.alive[k, i] else "struck") for k in shown)]  # type: ignore[list-item]
+        return [status, *((self.names[k], "good" if self.alive[k, i] else "struck") for k in shown)]
 
 
 def checked_memory(memory: str) -> str:

@@ -53,7 +53,7 @@ def _period(parent: MonitoredModel, model: Model, constants: Mapping[str, float]
         if not (clock and clock.bound and clock.bound.free <= values.keys() and parent.interface.period):
             return parent.interface.period
         bounds.append(approximate(clock.bound, {name: decimal(name, it) for name, it in values.items()}))
-    return float(decimal("period", parent.interface.period or 0.0) + max(bounds[1] - bounds[0], 0))
+    return float(decimal("period", parent.interface.period or 0.0) + max(bounds) - bounds[0])
 
 
 class Record:

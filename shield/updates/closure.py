@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from fractions import Fraction
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from handrail.envs.files import atomic
 from handrail.shield.binding.monitored import verdict_of
 from handrail.shield.logic import Model, Node, all_of
-from handrail.shield.logic.polynomial import difference, polynomial
+from handrail.shield.logic.polynomial import Polynomial, difference, excess, polynomial
 from handrail.shield.logic.syntax import COMPARISONS, operands
 
 Update = Callable[[Model], Model | Iterable[Model]]
@@ -74,11 +75,25 @@ def normal_form(model: Model) -> Hashable:
 def _normal(node: Node) -> Hashable:
     if node.op in COMPARISONS:
         return node.op, difference(node)
-    if node.op in ("&", "|", "++"):
+    if node.op == "&":
+        return node.op, _tightest(operands(node, "&"))
+    if node.op in ("|", "++"):
         return node.op, frozenset(map(_normal, operands(node, node.op)))
     if node.op in (":=", "rate"):
         return node.op, node.name, polynomial(node.parts[0])
     return node.op, node.name, tuple(map(_normal, operands(node, ";") if node.op == ";" else node.parts))
+
+
+def _tightest(conjuncts: list[Node]) -> Hashable:
+    """Of inequalities that differ only by a number, the one that implies the others."""
+    offsets: dict[Hashable, Fraction] = {}
+    for it in conjuncts:
+        key, offset = _normal(it), Fraction(0)
+        if it.op in ("<", "<=", ">=", ">"):
+            offset = excess(it).terms.get((), offset)
+            key = "=" in it.op, excess(it) - Polynomial.of(offset)
+        offsets[key] = min(offset, offsets.get(key, offset))
+    return frozenset(offsets.items())
 
 
 def _annotated(model: Model, timeout: float) -> Model:

@@ -148,10 +148,11 @@ def _robust(model: Model, formula: Node, cases: list[Changes]) -> Node:
 
 
 def _stricter(model: Model, cases: list[Changes]) -> Node:
-    """The initial condition as it is and in each of the cases, in which a constant's value stays as it is."""
-    pinned = pinned_constants(model).keys()
-    parts = [it for it in operands(model.init, "&") if not (it.op == "=" and it.free <= pinned)]
-    return all_of(model.init, *(substitute(it, case) for it in parts for case in cases))
+    """The initial condition in each of the cases. What it assumed of constants stays, values above all."""
+    pinned, parts = pinned_constants(model).keys(), operands(model.init, "&")
+    kept = [it for it in parts if it.free.isdisjoint(model.evolving)]
+    parts = [it for it in parts if not (it.op == "=" and it.free <= pinned)]
+    return all_of(*kept, *(substitute(it, case) for it in parts for case in cases))
 
 
 def _drawn(name: str, low: Fraction, high: Fraction) -> tuple[Node, Node]:
