@@ -10,10 +10,11 @@ import numpy as np
 
 from handrail.envs.compiled import entry, kernel
 from handrail.envs.dynamics import SPEED_ROUNDING, Motion, clipped
-from handrail.envs.geometry import Pose, Step, World, turn_between
+from handrail.envs.geometry import TAU, Pose, Step, World, turn_between
 from handrail.shield.contact.monitoring import Monitor, allows, move_around
 
 PADDING = 1e-5  # relative room at the end of an interval, which rounding to float32 may use up
+ENDLESS = 1e6  # rad: more than any spin needs to stop. The monitor refuses infinity
 Interval = tuple[float, float]
 
 
@@ -107,9 +108,19 @@ def can_hold(
 @kernel
 def _room(pose: Pose, box: np.ndarray, k: int) -> Interval:
     if k == 2:
-        return turn_between(pose.heading, box[0, 2]), turn_between(pose.heading, box[1, 2])
+        return _room_to_turn(pose.heading, box[0, 2], box[1, 2])
     here = pose.y if k else pose.x
     return box[0, k] - here, box[1, k] - here
+
+
+@kernel
+def _room_to_turn(heading: float, low: float, high: float) -> Interval:
+    """The heading wraps and the box does not, so an end may be more than half a turn away."""
+    if high - low >= TAU:  # every heading is in the box
+        return -ENDLESS, ENDLESS
+    middle, half = turn_between(heading, (low + high) / 2), (high - low) / 2
+    down, up = turn_between(heading, low), turn_between(heading, high)
+    return down - TAU * (down > middle - half + math.pi), up + TAU * (up < middle + half - math.pi)
 
 
 @kernel
