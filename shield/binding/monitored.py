@@ -146,8 +146,11 @@ def _period_fits(model: Model, constants: dict[str, float], period: float) -> bo
     clock = model.clock
     if clock and clock.bound and clock.bound.free <= constants.keys():
         return clock.allows(period, constants)
-    lasting = monitor_formula(model, "model", (DURATION,)).formula
-    return not violated(lasting, constants | {after(DURATION): period})
+    # The controller may take any branch, so each one that can take time must be able to last the period.
+    takes_time = compare(Node("variable", name=after(DURATION)), ">")
+    paths = [all_of(it.monitor, takes_time) for it in monitor_formula(model, "model", (DURATION,)).paths]
+    paths = [it for it in paths if not violated(it, constants)]
+    return bool(paths) and not any(violated(it, constants | {after(DURATION): period}) for it in paths)
 
 
 @lru_cache(maxsize=1024)
