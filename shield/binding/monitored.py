@@ -145,7 +145,11 @@ def _require_complete(model: Model, constants: dict[str, float], interface: Inte
 def _period_fits(model: Model, constants: dict[str, float], period: float) -> bool:
     clock = model.clock
     if clock and clock.bound and clock.bound.free <= constants.keys():
-        return clock.allows(period, constants)
+        # A domain may also limit the clock in a form that gives no bound, such as c^2 <= 1.
+        at_end = constants | {clock.name: period}
+        domains = [it for ode in find(model.loop, "ode") for it in conjuncts(ode.parts[1])]
+        limits = [it for it in domains if clock.name in it.free and it.free <= at_end.keys()]
+        return clock.allows(period, constants) and not violated(all_of(*limits), at_end)
     # The controller may take any branch, so each one that can take time must be able to last the period.
     takes_time = compare(Node("variable", name=after(DURATION)), ">")
     paths = [all_of(it.monitor, takes_time) for it in monitor_formula(model, "model", (DURATION,)).paths]

@@ -8,6 +8,7 @@ from handrail.shield import Shield
 FILL = "f := *; ?(0 <= f & f <= (m - l)/0.25);"
 ROUNDS = {
     "a clock": f"c := 0; {{{FILL} {{l' = f, c' = 1 & c <= 0.25}} ++ f := 0; {{l' = f, c' = 1 & c <= ep}}}}",
+    "a square": f"c := 0; {FILL} {{l' = f, c' = 1 & c <= ep & c^2 <= 0.0625}}",
     "a countdown": f"{{{FILL} c := 0.25; ++ f := 0; c := ep;}} {{l' = f, c' = -1 & c >= 0}}",
 }
 
