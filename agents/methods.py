@@ -11,7 +11,7 @@ import pydantic
 import torch
 
 from handrail.agents.certificates import Certificate
-from handrail.agents.certificates.training import CertifiedSettings, train_certified
+from handrail.agents.certificates.training import CertifiedSettings, certified_defaults, train_certified
 from handrail.agents.policy import Policy
 from handrail.agents.reach.figure import draw_reach_sets
 from handrail.agents.runs import Run
@@ -81,7 +81,7 @@ METHODS = {
     "ppo-penalty": Method(PPOSettings, _ppo, _ppo_defaults),
     "imitation": Method(ImitationSettings, _imitation),
     "graceful": Method(GraceSettings, _graceful, grace_defaults),
-    "certified": Method(CertifiedSettings, _certified),
+    "certified": Method(CertifiedSettings, _certified, certified_defaults),
 }
 
 

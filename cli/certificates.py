@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,11 +10,19 @@ import typer
 
 if TYPE_CHECKING:
     from handrail.agents.certificates import Certificate
+    from handrail.agents.policy import Policy
 
 Source = Annotated[
     str, typer.Argument(metavar="POLICY", help="A shipped name, a run folder, an ONNX file or an SB3 zip.")
 ]
 SceneFile = Annotated[Path | None, typer.Option(help="A scene file. By default the policy's own, or the H.")]
+DynamicsName = Annotated[
+    str | None,
+    typer.Option(help="holonomic, unicycle or inertial. By default the policy's own, or the scene's."),
+]
+Disturbance = Annotated[
+    float | None, typer.Option(help="In place of the policy's: actions scale by 1 ± this.")
+]
 Normalize = Annotated[Path | None, typer.Option(help="The VecNormalize file of an SB3 zip.")]
 Threads = Annotated[int | None, typer.Option(min=1, help="By default, one for each core.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one line of JSON.")]
@@ -22,10 +31,14 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one line of JSON.")]
 def certify(
     source: Source,
     scene: SceneFile = None,
+    dynamics: DynamicsName = None,
+    disturbance: Disturbance = None,
     seconds: Annotated[float, typer.Option(help="Then return the sound bound reached so far.")] = 60.0,
     steps: Annotated[int, typer.Option(help="Bound the penetration over this many steps.")] = 1,
     tolerance: Annotated[float, typer.Option(help="Stop this many metres above a collision found.")] = 0.002,
-    fail_above: Annotated[float | None, typer.Option(help="Exit with 1 if the bound is above this.")] = None,
+    fail_above: Annotated[
+        float | None, typer.Option(help="Exit with 1 if the bound is above this, or q may leave its limits.")
+    ] = None,
     out: Annotated[
         Path | None, typer.Option(help="A folder or .json file for the certificate and its map (.png).")
     ] = None,
@@ -40,10 +53,9 @@ def certify(
     """
     from handrail.agents import certificates
     from handrail.agents.certificates.certificate import certificate_path
-    from handrail.agents.policy import load_policy
     from handrail.envs.files import atomic
 
-    policy = load_policy(source, scene, normalize)
+    policy = _load(source, scene, normalize, dynamics, disturbance)
     path = _usual_place(source, scene) if out is None else certificate_path(out)
     obstacle = _obstacle_to_saving(path, overwrite)
     if obstacle and out is not None:
@@ -57,7 +69,7 @@ def certify(
         with atomic(path.with_suffix(".png")) as scratch:
             certificates.draw_certificate(certificate, policy.scene).savefig(scratch, dpi=130)
         print(f"saved {path} and its map, {path.with_suffix('.png').name}", file=sys.stderr)
-    if fail_above is not None and not certificate.max_penetration <= fail_above:
+    if fail_above is not None and (certificate.max_excess or not certificate.max_penetration <= fail_above):
         raise typer.Exit(1)
 
 
@@ -67,6 +79,8 @@ def check(
         Path | None, typer.Option(help="Its file or folder. By default it is beside the policy.")
     ] = None,
     scene: SceneFile = None,
+    dynamics: DynamicsName = None,
+    disturbance: Disturbance = None,
     normalize: Normalize = None,
     threads: Threads = None,
     as_json: AsJson = False,
@@ -74,9 +88,8 @@ def check(
     """Recheck a saved certificate, with no search. Exit with 1 if it is rejected."""
     from handrail.agents import certificates
     from handrail.agents.certificates.certificate import certificate_path
-    from handrail.agents.policy import load_policy
 
-    policy = load_policy(source, scene, normalize)
+    policy = _load(source, scene, normalize, dynamics, disturbance)
     path = _usual_place(source, scene) if certificate is None else certificate_path(certificate)
     if certificate is None and not path.exists() and _usual_place(source, None).exists():
         path = _usual_place(source, None)  # the scene may be the policy's own
@@ -90,6 +103,16 @@ def check(
         print(json.dumps({"status": "rejected", "reason": reason}) if as_json else f"rejected: {reason}")
         raise typer.Exit(1) from None
     _report(claim, as_json)
+
+
+def _load(
+    source: str, scene: Path | None, normalize: Path | None, dynamics: str | None, disturbance: float | None
+) -> "Policy":
+    from handrail.agents.policy import load_policy
+    from handrail.envs.simulator import as_dynamics
+
+    policy = load_policy(source, scene, normalize, dynamics)
+    return replace(policy, dynamics=as_dynamics(policy.scene, policy.dynamics, disturbance))
 
 
 def _usual_place(source: str, scene: Path | None) -> Path:
@@ -128,5 +151,6 @@ def _report(certificate: "Certificate", as_json: bool) -> None:
         if (found := certificate.collision) is None:
             print("no collision was found, so whether there is one is unknown; more --seconds may settle it")
         else:
-            scaled = f", with steps scaled by {found.factors}" if set(found.factors) != {1} else ""
-            print(f"it gets {found.penetration:.4f} m in from the safe start {found.state}{scaled}")
+            scaled = f", with actions scaled by {found.factors}" if set(found.factors) != {1} else ""
+            fault = f"it gets {found.penetration:.4f} m in" if found.penetration else "it collides"
+            print(f"{fault} from the safe start {found.state}{scaled}")

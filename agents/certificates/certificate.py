@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import math
 import zlib
 from dataclasses import dataclass
 from os import PathLike
@@ -12,19 +13,21 @@ from typing import Annotated, Any, Literal
 import numpy as np
 import pydantic
 
-from handrail.agents.certificates.steps import MOST_STEPS
 from handrail.agents.certificates.tree import MOST_NODES, OPEN
 from handrail.agents.policy import Policy
+from handrail.agents.reach.steps import MOST_STEPS
 from handrail.envs.checks import field_errors
+from handrail.envs.custom_dynamics import CustomDynamics
 from handrail.envs.files import atomic
 
 FILE_NAME = "certificate.json"
 LARGEST_FILE = 32_000_000  # bytes
+FUNCTIONS = "functions f and F"
 
 
 @dataclass(frozen=True)
 class Collision:
-    """A safe start from which the policy collides, when the disturbance scales each step by `factors`."""
+    """A safe start from which the policy collides, when the disturbance scales each action by `factors`."""
 
     state: tuple[pydantic.FiniteFloat, ...]
     factors: tuple[pydantic.FiniteFloat, ...]
@@ -43,6 +46,7 @@ class Certificate:
     codes: np.ndarray  # int8: the tree of cells, as `tree.leaves` reads it
     depths: np.ndarray  # float32: for each open leaf, the bound in metres on penetration within `steps`
     collision: Collision | None = None  # the deepest that search found
+    max_excess: float = 0.0  # within `steps`, no q is beyond its limit by more than this share of it
 
     def __post_init__(self) -> None:
         require_steps(self.steps)
@@ -50,10 +54,12 @@ class Certificate:
             raise ValueError("the open cells and their depths differ in number")
         if not np.all(np.isfinite(self.depths) & (self.depths >= 0)):
             raise ValueError("a cell's depth is negative or not finite")
+        if not 0 <= self.max_excess < math.inf:
+            raise ValueError("max_excess is negative or not finite")
 
     @property
     def status(self) -> Literal["invariant", "bounded"]:
-        """`invariant`: from no safe start does the robot ever collide."""
+        """`invariant`: from no safe start does the robot ever collide, or a q leave its limits."""
         return "bounded" if len(self.depths) else "invariant"
 
     @property
@@ -67,6 +73,11 @@ class Certificate:
         return self.collision.state if self.collision else None
 
     @property
+    def assumes(self) -> str | None:
+        """What the proof takes from the user on trust."""
+        return "that the given F bounds f" if FUNCTIONS in self.subject else None
+
+    @property
     def cells(self) -> int:
         return int(np.count_nonzero(self.codes < 0))
 
@@ -75,6 +86,8 @@ class Certificate:
         return {
             "status": self.status,
             "max_penetration": self.max_penetration,
+            "max_excess": self.max_excess,
+            "assumes": self.assumes,
             "counterexample": self.collision and list(self.collision.state),
             "found_penetration": self.collision and self.collision.penetration,
             "disturbance_factors": self.collision and list(self.collision.factors),
@@ -92,6 +105,8 @@ class Certificate:
             version=1,
             status=self.status,
             max_penetration=self.max_penetration,
+            max_excess=self.max_excess,
+            assumes=self.assumes,
             steps=self.steps,
             collision=self.collision,
             subject=self.subject,
@@ -113,7 +128,9 @@ class Certificate:
         try:
             fields = _File.model_validate_json(path.read_text(encoding="utf-8-sig"))
             codes, depths = _unpacked(fields.codes, "i1"), _unpacked(fields.depths, "<f4")
-            certificate = cls(fields.subject, fields.steps, codes, depths, fields.collision)
+            certificate = cls(
+                fields.subject, fields.steps, codes, depths, fields.collision, fields.max_excess
+            )
         except pydantic.ValidationError as error:
             raise ValueError(f"{path}: {field_errors(error)}") from None
         except (ValueError, zlib.error) as error:
@@ -133,6 +150,8 @@ def subject_of(policy: Policy) -> dict[str, str]:
         "encoding": list(map(float, policy.encoding)),
     }
     digests = {name: hashlib.sha256(json.dumps(part).encode()).hexdigest() for name, part in parts.items()}
+    if isinstance(policy.dynamics, CustomDynamics):
+        digests[FUNCTIONS] = policy.dynamics.fingerprint(policy.scene.bounds)
     return {"weights": policy.network.digest(), **digests}
 
 
@@ -151,6 +170,8 @@ class _File(pydantic.BaseModel, extra="forbid", defer_build=True):
     version: Literal[1]
     status: Literal["invariant", "bounded"]
     max_penetration: float
+    max_excess: float = 0.0
+    assumes: str | None = None  # for the reader
     steps: Annotated[int, pydantic.Strict()]
     collision: Collision | None
     subject: dict[str, str]

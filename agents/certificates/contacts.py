@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from handrail.agents.certificates.forms import (
+from handrail.agents.reach.forms import (
     Form,
     Vector,
     cos_and_sin,

@@ -6,29 +6,33 @@ import numpy as np
 
 from handrail.agents.certificates.certificate import Certificate, Collision, subject_of
 from handrail.agents.certificates.checker import stay_safe
-from handrail.agents.certificates.penetration import depth_bounds, trivial_depth
-from handrail.agents.certificates.steps import cell_forms, rounding_margin, step_forms
-from handrail.agents.certificates.tree import CLOSED, MOST_NODES, OPEN, halved, root_cell
+from handrail.agents.certificates.penetration import depth_bounds, excess_bounds, trivial_bounds
+from handrail.agents.certificates.tree import CLOSED, MOST_NODES, OPEN
 from handrail.agents.certificates.workers import by_rows
 from handrail.agents.policy import Policy
+from handrail.agents.reach.boxes import axis_scales, halved, root_cell
+from handrail.agents.reach.steps import cell_forms, require_plausible, rounding_margin, step_forms
 
 NARROWEST = 2e-6  # of the robot's radius; below this, float32 rounding outweighs a cell's width
 
 
 class Cover:
-    """Cells that hold every safe state. The open ones are kept as rows of `low`, `high` and `depths`.
+    """Cells that hold every safe state. The open ones are rows of `low`, `high`, `depths` and `excesses`.
 
     It is a sound certificate at every moment: a cell has the trivial bound until it is measured.
     """
 
     def __init__(self, policy: Policy, steps: int = 1, threads: int = 1) -> None:
         self.policy, self.steps, self.threads = policy, steps, threads
-        self.low, self.high = root_cell(policy.scene)
-        margin = rounding_margin(policy)
+        require_plausible(policy.scene, policy.dynamics)
+        self.low, self.high = root_cell(policy.scene, policy.dynamics.q_limits)
+        self._trivial = trivial_bounds(policy.scene, policy.dynamics, steps)
+        self.scales = axis_scales(policy.scene, policy.dynamics)
+        margin = rounding_margin(policy.scene, policy.dynamics)
         if not np.isfinite(step_forms(policy, cell_forms(self.low, self.high, margin), margin)).all():
             raise ValueError("the network may overflow or give NaN, so nothing about it can be proved")
         self.radius = policy.scene.world().radius
-        self.depths = np.array([trivial_depth(policy, steps)])
+        self.depths, self.excesses = (np.array([bound]) for bound in self._trivial)
         self.measured = np.array([False])
         self._nodes = np.array([0], np.int32)
         self._splits: list[tuple[np.ndarray, np.ndarray]] = []  # split k makes nodes 2k + 1 and 2k + 2
@@ -39,10 +43,8 @@ class Cover:
         return len(self.low)
 
     def extents(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """The open cells' sides (n, d) in metres: an angle counts as far as it moves the robot's rim."""
-        extents = self.high[rows] - self.low[rows]
-        extents[:, 2] *= self.radius
-        return extents
+        """The open cells' sides (n, d) in metres."""
+        return (self.high[rows] - self.low[rows]) * self.scales
 
     def widths(self) -> np.ndarray:
         """Each open cell's longest side, or zero where it is too narrow to halve."""
@@ -54,9 +56,14 @@ class Cover:
         """How many more splits a certificate can hold."""
         return (MOST_NODES - self.node_count) // 2
 
-    def split(self, rows: np.ndarray) -> np.ndarray:
-        """Halve these open cells along their longest sides. Returns the rows of the halves that stay open."""
-        axes = self.extents(rows).argmax(axis=1)
+    def split(self, rows: np.ndarray, q_weight: float = 1.0) -> np.ndarray:
+        """Halve these open cells along their longest sides. Returns the rows of the halves that stay open.
+
+        A side along q counts `q_weight` times.
+        """
+        extents = self.extents(rows)
+        extents[:, 3:] *= q_weight
+        axes = extents.argmax(axis=1)
         low, high = halved(self.low[rows], self.high[rows], axes)
         still_open = np.flatnonzero(~by_rows(partial(stay_safe, self.policy), self.threads, low, high))
         self._splits.append((self._nodes[rows], axes.astype(np.int8)))
@@ -65,21 +72,22 @@ class Cover:
         kept[rows] = False
         self.low = np.concatenate([self.low[kept], low[still_open]])
         self.high = np.concatenate([self.high[kept], high[still_open]])
-        self.depths = np.concatenate(
-            [self.depths[kept], np.full(count, trivial_depth(self.policy, self.steps))]
-        )
+        self.depths = np.concatenate([self.depths[kept], np.full(count, self._trivial[0])])
+        self.excesses = np.concatenate([self.excesses[kept], np.full(count, self._trivial[1])])
         self.measured = np.concatenate([self.measured[kept], np.zeros(count, bool)])
         self._nodes = np.concatenate([self._nodes[kept], self.node_count + still_open.astype(np.int32)])
         self.node_count += len(low)
         return np.arange(len(self) - count, len(self))
 
     def measure(self, rows: np.ndarray, enough: float = 0.0) -> None:
-        """Bound the penetration from these open cells. A bound below `enough` may be left loose."""
+        """Bound the depth and excess from these open cells. A depth below `enough` may be left loose."""
 
         def bounds(low: np.ndarray, high: np.ndarray) -> np.ndarray:
             return depth_bounds(self.policy, low, high, self.steps, np.full(len(low), enough))
 
         self.depths[rows] = by_rows(bounds, self.threads, self.low[rows], self.high[rows])
+        excesses = partial(excess_bounds, self.policy, self.steps)
+        self.excesses[rows] = by_rows(excesses, self.threads, self.low[rows], self.high[rows])
         self.measured[rows] = True
 
     def certificate(self, collision: Collision | None = None) -> Certificate:
@@ -96,7 +104,10 @@ class Cover:
             levels.append(np.column_stack([halves, halves + 1]).ravel())
         order = np.concatenate(levels)
         open_nodes = order[codes[order] == OPEN]
-        return Certificate(subject_of(self.policy), self.steps, codes[order], depths[open_nodes], collision)
+        excess = float(_rounded_up(self.excesses[self.excesses > 0]).max(initial=0))
+        return Certificate(
+            subject_of(self.policy), self.steps, codes[order], depths[open_nodes], collision, excess
+        )
 
 
 def _rounded_up(depths: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ PIXELS = 600  # along the scene's longer side
 
 
 def draw_certificate(certificate: Certificate, scene: Scene) -> "Figure":
-    """The bound on penetration for each start position, over all headings, with the colliding start.
+    """The bound on penetration for each start position, over all headings and q, with the colliding start.
 
     An invariant certificate has no such place, so its map shows where the proof needed small cells.
     """
@@ -33,7 +33,10 @@ def draw_certificate(certificate: Certificate, scene: Scene) -> "Figure":
         title, label = f"Proved never to collide, with {certificate.cells:,} cells", "narrowest cell (m)"
         image, colours, norm = 1 / image, "Blues_r", cast(Normalize, LogNorm())
     else:
-        title, label = f"Proved: {bound_in_words(certificate)}", "bound on penetration (m)"
+        title, label = (
+            f"Proved: {bound_in_words(certificate)}".replace(", and", ",\nand"),
+            "bound on penetration (m)",
+        )
         colours, norm = "YlOrRd", Normalize(0, certificate.max_penetration)
     shown = axes.imshow(
         image.T,
@@ -49,10 +52,12 @@ def draw_certificate(certificate: Certificate, scene: Scene) -> "Figure":
         axes.plot(*ring.xy, color="black", linewidth=1.5)
     if certificate.collision is not None:
         state, found = certificate.collision.state, certificate.collision.penetration
-        outline = scene.footprint(state).exterior
+        outline = scene.footprint(state[:3]).exterior
         axes.plot(*outline.xy, color="tab:blue", label=f"from this start it gets {found:.4f} m in")
         axes.plot(*state[:2], "o", color="tab:blue", markersize=3)
         figure.legend(loc="outside lower center", frameon=False)
+    if certificate.assumes:
+        title += f"\nassuming {certificate.assumes}"
     pad = 0.02 * max(right - left, top - bottom)
     axes.set(title=title, xlim=(left - pad, right + pad), ylim=(bottom - pad, top + pad))
     return figure
@@ -61,7 +66,10 @@ def draw_certificate(certificate: Certificate, scene: Scene) -> "Figure":
 def bound_in_words(certificate: Certificate) -> str:
     """The bound is rounded up, so that the sentence is still true."""
     within = "one step" if certificate.steps == 1 else f"{certificate.steps} steps"
-    return f"at most {math.ceil(certificate.max_penetration * 1e4) / 1e4:.4f} m into a wall within {within}"
+    words = f"at most {math.ceil(certificate.max_penetration * 1e4) / 1e4:.4f} m into a wall within {within}"
+    if certificate.max_excess:
+        words += f", and q at most {math.ceil(certificate.max_excess * 1e3) / 10} % beyond its limits"
+    return words
 
 
 def _raster(certificate: Certificate, scene: Scene) -> np.ndarray:
@@ -69,7 +77,8 @@ def _raster(certificate: Certificate, scene: Scene) -> np.ndarray:
     corner, size = np.array(scene.bounds[:2]), np.subtract(scene.bounds[2:], scene.bounds[:2])
     image = np.zeros(np.ceil(PIXELS * size / size.max()).astype(int))
     depths, invariant = certificate.depths.astype(float), certificate.status == "invariant"
-    for low, high in leaves(certificate.codes, scene, CLOSED if invariant else OPEN):
+    any_limits = (1.0,) * max(int(certificate.codes.max()) - 2, 0)  # q is not drawn
+    for low, high in leaves(certificate.codes, scene, CLOSED if invariant else OPEN, any_limits):
         values = 1 / (high - low)[:, :2].max(axis=1) if invariant else depths[: len(low)]
         depths = depths[len(low) :]
         first, last = ((ends[:, :2] - corner) / size * image.shape for ends in (low, high))

@@ -1,6 +1,6 @@
 """The certified trainer's loss: make progress to the goal, and move away from every wall that is near.
 
-It is a function of the action alone, so its gradient is written out here and handed to the network's.
+It is a function of the step alone, so its gradient is written out here and handed to the network's.
 """
 
 import math
@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from handrail.agents.training.slopes import action_slopes
 from handrail.envs.compiled import entry, kernel
-from handrail.envs.cost_to_go import CostToGo, cost_at
-from handrail.envs.dynamics import commanded_step, row
+from handrail.envs.cost_to_go import CostToGo, cost_at, cost_to_go
+from handrail.envs.dynamics import Dynamics, row
 from handrail.envs.geometry import (
     Contact,
     Pose,
@@ -27,20 +28,21 @@ from handrail.envs.geometry import (
     within_reach,
     wrapped,
 )
+from handrail.envs.scene import Scene
 
 TIMES = (0.02, 0.15, 0.5, 1.0)  # in a step, at which the gaps are compared
 APPROACH = 0.8  # the share of a gap that one step may use up
 STEEPEST = 3.0  # the hinge is quadratic up to this many margins, and linear beyond
+SETTLING = 2  # steps for which an inertial robot's action is taken to be held
+Q_MARGIN = 0.1  # of its limit, which a q should keep clear of
 
 
 class Objective(NamedTuple):
     world: World
     cost: CostToGo
-    max_step: Step
     disturbance: float
     drift: Step
     margin: float  # m per step, at which the robot should leave a wall that it touches
-    effort: float  # weight of the squared action, which keeps the policy smooth
 
 
 @kernel
@@ -102,23 +104,63 @@ def _cost_slope(cost: CostToGo, x: float, y: float, heading: float) -> Step:
     )
 
 
-@entry(nogil=True)
-def loss_gradients(
-    objective: Objective, hinge_weight: float, states: np.ndarray, actions: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The loss's gradient in each action (n, 3), and each state's greatest shortfall, in margins.
+class Loss:
+    """The loss for one scene and dynamics. `effort` weighs the squared action, for a smooth policy."""
 
-    From a shortfall of 1, the robot does not leave a wall that it touches, or nears one too fast.
-    """
-    gradients, shortfalls, hinge = np.empty(actions.shape, np.float32), np.empty(len(states)), np.empty(3)
-    max_step, drift = objective.max_step, objective.drift
+    def __init__(self, scene: Scene, dynamics: Dynamics, margin: float, effort: float) -> None:
+        self.dynamics, self.effort, travel = dynamics, effort, dynamics.travel
+        self.coasting = (
+            0.0  # steps for which an inertial robot looks ahead: a little more than it takes to stop
+        )
+        if dynamics.name == "inertial":
+            self.coasting = 0.8 * float(np.divide(dynamics.max_step, dynamics.max_acceleration).max())
+            travel *= 2 * self.coasting
+        margin *= min(dynamics.limits[:2])
+        cost = cost_to_go(scene, dynamics.steering)
+        self.objective = Objective(
+            scene.world(travel + margin), cost, dynamics.disturbance, dynamics.drift, margin
+        )
+
+    def __call__(
+        self, states: np.ndarray, actions: np.ndarray, hinge: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The gradient in each action (n, m), and each state's greatest shortfall, in margins.
+
+        From a shortfall of 1, the robot does not leave a wall that it touches, or nears one too fast.
+        """
+        moves, limits = self.dynamics, np.array(self.dynamics.q_limits)
+        changes, slopes = moves.change(states, actions), action_slopes(moves, states, actions)
+        steps, step_slopes, size = changes[:, :3], slopes[:, :3], actions
+        if self.coasting:
+            # One step is too short to brake in, so the step is that of coasting at the velocity asked for.
+            velocities = states[:, 3:] + SETTLING * changes[:, 3:]
+            steps, step_slopes, size = (
+                self.coasting * velocities,
+                np.diag(limits),
+                velocities / limits * self.coasting,
+            )
+        pulls, shortfalls = _step_gradients(self.objective, float(hinge), states, np.ascontiguousarray(steps))
+        gradients = (pulls[:, :, None] * step_slopes).sum(axis=1) / max(moves.max_step)
+        after = (states + changes)[:, 3:] / limits
+        beyond = np.sign(after) * np.clip((np.abs(after) - 1) / Q_MARGIN + 1, 0, STEEPEST)
+        gradients += hinge / Q_MARGIN * (beyond[:, :, None] * slopes[:, 3:] / limits[:, None]).sum(axis=1)
+        shortfalls = np.maximum(shortfalls, np.abs(beyond).max(axis=1, initial=0))
+        return (gradients + self.effort * size.astype(float)).astype(np.float32), shortfalls
+
+
+@entry(nogil=True)
+def _step_gradients(
+    objective: Objective, hinge_weight: float, states: np.ndarray, commands: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The gradient in each commanded step (n, 3), and the shortfall at the walls."""
+    gradients, shortfalls, hinge = np.empty(commands.shape), np.empty(len(states)), np.empty(3)
+    drift = objective.drift
     for i in range(len(states)):
-        start, command = pose_at(*row(states, i)), commanded_step(max_step, row(actions, i))
+        start, command = pose_at(*row(states, i)), row(commands, i)
         step = command[0] + drift[0], command[1] + drift[1], command[2] + drift[2]
         hinge[:] = 0.0
         shortfalls[i] = _add_hinge(objective, start, command, step, hinge)
         slope = _cost_slope(objective.cost, start.x + step[0], start.y + step[1], start.heading + step[2])
         for k in range(3):
-            pull = (slope[k] + hinge_weight * hinge[k]) * max_step[k] / max(max_step)
-            gradients[i, k] = pull + objective.effort * actions[i, k]
+            gradients[i, k] = slope[k] + hinge_weight * hinge[k]
     return gradients, shortfalls

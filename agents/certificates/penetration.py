@@ -1,24 +1,50 @@
-"""Bounds on how far a point of the robot gets from the workspace, during the steps from a cell."""
+"""Bounds on how far a point of the robot gets from the workspace, and q from its limits, after a cell."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
-from handrail.agents.certificates.forms import Form, form_at, magnitude, mix, spread
-from handrail.agents.certificates.steps import cell_forms, farthest_move, rounding_margin, step_forms
 from handrail.agents.policy import Policy
+from handrail.agents.reach.boxes import excess_of, root_cell
 from handrail.agents.reach.convex import clip
 from handrail.agents.reach.footprints import Obstacles, obstacles_of, over_footprint, parts_outside
+from handrail.agents.reach.forms import Form, form_at, magnitude, mix, spread
+from handrail.agents.reach.steps import (
+    cell_forms,
+    change_forms,
+    farthest_move,
+    flat_forms,
+    range_of,
+    rounding_margin,
+    step_forms,
+)
 from handrail.envs.compiled import entry, kernel
+from handrail.envs.dynamics import Dynamics
 from handrail.envs.geometry import Pose, Step, World, pose_at, squared_distance_to_wall
+from handrail.envs.scene import Scene
 
 TICKS = 2**10  # the shortest slices of a step
 FINEST = 1e-4  # m: no bound is refined by less
 
 
-def trivial_depth(policy: Policy, steps: int) -> float:
-    """A bound for any policy: no point gets farther from the workspace than it can move."""
-    return steps * (farthest_move(policy) + 4 * rounding_margin(policy))
+@lru_cache(maxsize=8)
+def trivial_bounds(scene: Scene, dynamics: Dynamics, steps: int) -> tuple[float, float]:
+    """The depth and the excess for any policy: no point gets farther from the workspace than it can move."""
+    margin, most = (
+        rounding_margin(scene, dynamics),
+        np.full((1, dynamics.action_size), 1 + dynamics.disturbance),
+    )
+    states = cell_forms(*root_cell(scene, dynamics.q_limits), margin)
+    commands, depth, excess = flat_forms(-most, most, dynamics.state_size), 0.0, 0.0
+    for _ in range(steps):
+        moves = change_forms(dynamics, states, commands, margin)
+        states = states + moves
+        depth += farthest_move(moves, scene.world().radius)[0] + 4 * margin
+        excess = max(excess, excess_of(*range_of(states), dynamics.q_limits)[0])
+        if not depth + excess < 1e30:
+            raise ValueError(f"F gives no finite bound on {steps} steps from the box of all states")
+    return float(depth), float(excess)
 
 
 def depth_bounds(
@@ -29,21 +55,37 @@ def depth_bounds(
     The robot goes on through walls. A bound is not tightened once it is at most the box's `enough`, so a
     bound that was returned is met again when it is given as `enough`.
     """
-    world, obstacles, margin = policy.scene.world(), obstacles_of(policy.scene), rounding_margin(policy)
+    world, obstacles, margin = (
+        policy.scene.world(),
+        obstacles_of(policy.scene),
+        rounding_margin(policy.scene, policy.dynamics),
+    )
     states, travel, depths = cell_forms(low, high, margin), np.zeros(len(low)), np.zeros(len(low))
     for _ in range(steps):
         moves = step_forms(policy, states, margin)
-        most = np.abs(moves).sum(axis=2)
-        if not np.isfinite(most).all():
+        if not np.isfinite(moves).all():
             return np.full(len(low), np.inf)
-        travel += np.hypot(most[:, 0], most[:, 1]) + world.radius * most[:, 2] + margin
+        travel += farthest_move(moves, world.radius) + margin
         wanted, swept = travel > np.maximum(enough, depths), np.full(len(low), np.inf)
         swept[wanted] = _swept_depths(
             world, obstacles, states[wanted], moves[wanted], np.maximum(enough, depths)[wanted]
         )
         depths = np.maximum(depths, np.minimum(travel, swept))
         states = states + moves
-    return np.minimum(depths, trivial_depth(policy, steps))
+    return np.minimum(depths, trivial_bounds(policy.scene, policy.dynamics, steps)[0])
+
+
+def excess_bounds(policy: Policy, steps: int, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """For each box of states, a bound on the share by which a q is beyond its limit within `steps` steps."""
+    limits, margin = policy.dynamics.q_limits, rounding_margin(policy.scene, policy.dynamics)
+    states, excesses = cell_forms(low, high, margin), np.zeros(len(low))
+    for _ in range(steps if limits else 0):
+        moves = step_forms(policy, states, margin)
+        if not np.isfinite(moves).all():
+            return np.full(len(low), np.inf)
+        states = states + moves
+        excesses = np.maximum(excesses, excess_of(*range_of(states), limits))
+    return np.minimum(excesses, trivial_bounds(policy.scene, policy.dynamics, steps)[1])
 
 
 @kernel

@@ -12,6 +12,8 @@ from handrail.agents.certificates.workers import ROWS_AT_ONCE, thread_count
 from handrail.agents.policy import Policy
 
 MAP_CELLS = 30_000  # halved for the map's sake alone
+EXCESS_TOLERANCE = 0.005  # of a limit: the bound on q is tightened to this, above an excess that was found
+Q_WEIGHT = 4.0  # bounds peak at the limits of q, so halving along q early sets most cells aside
 TRIES = 512  # starts in a round of search
 
 
@@ -57,6 +59,7 @@ def _tighten(cover: Cover, search: "_Search", tolerance: float, deadline: float)
         cover.measure(rows, tolerance / 2)
     for_the_map = MAP_CELLS // cover.steps
     while monotonic() < deadline:
+        q_was_loose = _tighten_excess(cover, search, tolerance)
         found = search.deepest.penetration if search.deepest else -math.inf
         widths, count = cover.widths(), min(max(_batch(cover, 1) // cover.steps, 32), cover.room)
         rows, enough = (
@@ -67,11 +70,25 @@ def _tighten(cover: Cover, search: "_Search", tolerance: float, deadline: float)
             wide = (widths > 0) & (widths >= 0.7 * widths.max(initial=0))
             rows, enough = _greatest(widths, wide, min(count, for_the_map)), 0.0
             for_the_map -= len(rows)
+        if len(rows) == 0 and q_was_loose:
+            continue
         if len(rows) == 0:
             return
-        halves = cover.split(rows)
+        halves = cover.split(rows, Q_WEIGHT)
         cover.measure(halves, max(enough, tolerance / 2))
         search.among(halves)
+
+
+def _tighten_excess(cover: Cover, search: "_Search", tolerance: float) -> bool:
+    """Halve the cells whose bounds on q are the highest, and say whether any was too high."""
+    loose = cover.excesses > search.excess + EXCESS_TOLERANCE
+    count = min(max(_batch(cover, 1) // cover.steps, 32), cover.room)
+    rows = _greatest(cover.excesses, loose & (cover.widths() > 0), count) if loose.any() else np.arange(0)
+    if len(rows):
+        halves = cover.split(rows, Q_WEIGHT)
+        cover.measure(halves, tolerance / 2)
+        search.among(halves)
+    return len(rows) > 0
 
 
 def _batch(cover: Cover, pieces: int) -> int:
@@ -91,6 +108,7 @@ class _Search:
     def __init__(self, cover: Cover) -> None:
         self.cover, self.random = cover, np.random.default_rng(0)
         self.deepest: Collision | None = None
+        self.excess = 0.0  # the greatest that was seen
 
     def among(self, rows: np.ndarray) -> None:
         if len(rows) == 0:
@@ -98,19 +116,25 @@ class _Search:
         cover, random, policy = self.cover, self.random, self.cover.policy
         rows = random.choice(rows, max(TRIES // cover.steps, 32))
         starts = random.uniform(cover.low[rows], cover.high[rows])
+        limits = np.array(policy.dynamics.q_limits)
+        starts[::2, 3:] = np.where(starts[::2, 3:] > 0, cover.high[rows[::2], 3:], cover.low[rows[::2], 3:])
         if self.deepest is not None:
             scales = cover.radius * 10 ** random.uniform(-4, -1, (len(starts) // 2, 1))
-            starts[: len(scales)] = self.deepest.state + scales * random.normal(
-                size=starts[: len(scales)].shape
-            )
+            moves = scales * random.normal(size=starts[: len(scales)].shape)
+            moves[:, 3:] /= cover.scales[3:]
+            starts[: len(scales)] = self.deepest.state + moves
         starts[:, 2] %= 2 * math.pi
-        starts = starts[policy.scene.is_safe(starts)]
-        factors = 1 + policy.dynamics.disturbance * random.choice([-1, 1], starts.shape)
+        starts[:, 3:] = starts[:, 3:].clip(-limits, limits)
+        starts = starts[policy.scene.is_safe(starts[:, :3])]
+        factors = 1 + policy.dynamics.disturbance * random.choice(
+            [-1, 1], (len(starts), policy.dynamics.action_size)
+        )
         known = self.deepest.penetration if self.deepest else NO_COLLISION
-        depths = penetrations(policy, starts, factors, cover.steps, max(known, 0.0))
+        depths, excesses = penetrations(policy, starts, factors, cover.steps, max(known, 0.0))
+        self.excess = float(excesses.max(initial=self.excess))
         if depths.max(initial=NO_COLLISION) > known:
             best = [depths.argmax()]
             # Float32 sums depend on the batch, and a replay runs one start alone.
-            depth = float(penetrations(policy, starts[best], factors[best], cover.steps)[0])
+            depth = float(penetrations(policy, starts[best], factors[best], cover.steps)[0][0])
             if depth > known:
                 self.deepest = Collision(tuple(*starts[best].tolist()), tuple(*factors[best].tolist()), depth)

@@ -5,9 +5,10 @@ import numpy as np
 from handrail.agents.certificates.certificate import Collision
 from handrail.agents.certificates.penetration import FINEST, footprint_depth
 from handrail.agents.policy import Policy
+from handrail.agents.reach.boxes import excess_of
 from handrail.agents.reach.footprints import Obstacles, obstacles_of
 from handrail.envs.compiled import entry
-from handrail.envs.dynamics import row
+from handrail.envs.dynamics import SPEED_ROUNDING, row
 from handrail.envs.geometry import World, advanced, collides, pose_at
 
 TIMES = 16  # at which a step's depth is measured
@@ -15,37 +16,46 @@ NO_COLLISION = -1.0
 
 
 def steps_taken(policy: Policy, states: np.ndarray, factors: np.ndarray | float = 1.0) -> np.ndarray:
-    """The change of each state (n, d) in one step, when the disturbance scales the command by `factors`."""
-    moves = policy.dynamics
-    return policy.act(states) * np.array(moves.max_step) * factors + moves.drift
+    """The change of each state (n, d) in one step, when the disturbance scales the action by `factors`."""
+    changes = policy.dynamics.change(states, policy.act(states).astype(float) * factors)
+    changes[:, :3] += policy.dynamics.drift
+    return changes
 
 
 def penetrations(
     policy: Policy, starts: np.ndarray, factors: np.ndarray, steps: int, known: float = 0.0
-) -> np.ndarray:
-    """For safe starts, a depth that the robot reaches within `steps`, or `NO_COLLISION` as the env judges.
+) -> tuple[np.ndarray, np.ndarray]:
+    """For safe starts, a depth that the robot reaches within `steps`, and the excess of its q.
 
-    Only the greatest is measured closely, and only if it is above `known`; the others may be too low.
+    The depth is `NO_COLLISION` if the env would report none. Only the greatest is measured closely, and
+    only if it is above `known`; the others may be too low.
     """
     world, obstacles = policy.scene.world(policy.dynamics.travel), obstacles_of(policy.scene)
-    states, depths = starts, np.full(len(starts), NO_COLLISION)
-    for _ in range(steps):
+    states, depths, excesses = starts, np.full(len(starts), NO_COLLISION), np.zeros(len(starts))
+    for _ in range(steps if len(starts) else 0):
         moves = steps_taken(policy, states, factors)
+        after = states + moves
+        excesses = np.maximum(excesses, excess_of(after, after, policy.dynamics.q_limits))
+        depths[(excesses > SPEED_ROUNDING) & (depths == NO_COLLISION)] = 0.0
         _deepen(world, obstacles, states, moves, depths, float(depths.max(initial=known)))
-        states = states + moves
-    return depths
+        states = after
+    return depths, excesses
 
 
 def require_collision(policy: Policy, collision: Collision, steps: int) -> None:
     """Raise a `ValueError` unless the collision replays."""
     start, factors = np.array([collision.state]), np.array([collision.factors])
-    if start.shape != (1, 3) or factors.shape != (1, 3):
-        raise ValueError("the counterexample must have a number and a factor for each of x, y and θ")
+    if (start.size, factors.size) != (policy.dynamics.state_size, policy.dynamics.action_size):
+        raise ValueError(
+            "the counterexample must have a number for each of the states, and a factor for each action"
+        )
     disturbance = policy.dynamics.disturbance
     if not np.all((1 - disturbance <= factors) & (factors <= 1 + disturbance)):
         raise ValueError("the counterexample needs a larger disturbance than the dynamics have")
-    policy.scene.require_safe("the counterexample", start)
-    depth = penetrations(policy, start, factors, steps)[0]
+    policy.scene.require_safe("the counterexample", start[:, :3])
+    if excess_of(start, start, policy.dynamics.q_limits)[0] > 0:
+        raise ValueError("the counterexample starts with a q beyond its limit")
+    depth = penetrations(policy, start, factors, steps)[0][0]
     if depth == NO_COLLISION or depth < collision.penetration - 2 * FINEST:
         raise ValueError(f"the counterexample {collision.state} does not collide as the certificate says")
 

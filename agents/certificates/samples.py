@@ -16,21 +16,29 @@ from handrail.envs.scene import Scene
 PUSHES = 12
 
 
-def nearest_safe(scene: Scene, poses: np.ndarray) -> np.ndarray:
+def nearest_safe(scene: Scene, states: np.ndarray) -> np.ndarray:
     """Safe poses stay, and the others are pushed until they only touch. Those stuck in a wall are dropped.
 
-    Unlike bisection, pushing often ends on two or three walls at once.
+    Unlike bisection, pushing often ends on two or three walls at once. Any q is kept.
     """
-    poses = _pushed_out(scene.world(), np.ascontiguousarray(poses))
+    poses = _pushed_out(scene.world(), np.ascontiguousarray(states[:, :3]))
     poses[:, 2] %= TAU
-    return poses[scene.is_safe(poses)]
+    return np.hstack([poses, states[:, 3:]])[scene.is_safe(poses)]
 
 
-def scattered(scene: Scene, poses: np.ndarray, most: float, random: np.random.Generator) -> np.ndarray:
-    """Safe poses near these, moved by about `most` robot radii or by up to thirty times less."""
-    radius = scene.world().radius
-    scales = most * 30 ** random.uniform(-1, 0, (len(poses), 1)) * (radius, radius, 1)
-    return nearest_safe(scene, poses + scales * random.normal(size=poses.shape))
+def scattered(scene: Scene, states: np.ndarray, most: float, random: np.random.Generator) -> np.ndarray:
+    """States with safe poses near these, moved by about `most` robot radii or by up to thirty times less."""
+    radius, moved = scene.world().radius, states.copy()
+    scales = most * 30 ** random.uniform(-1, 0, (len(states), 1)) * (radius, radius, 1)
+    moved[:, :3] += scales * random.normal(size=scales.shape)
+    return nearest_safe(scene, moved)
+
+
+def with_q(poses: np.ndarray, limits: tuple[float, ...], random: np.random.Generator) -> np.ndarray:
+    """States with a random q: often on a limit, and as often small."""
+    shares = random.uniform(-1.1, 1.1, (len(poses), len(limits))).clip(-1, 1)
+    shares[::2] *= 0.3
+    return np.hstack([poses, shares * limits])
 
 
 def on_walls(scene: Scene, safe: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -59,19 +67,21 @@ def on_corners(scene: Scene, tries: int, random: np.random.Generator) -> np.ndar
 
 
 def in_open_cells(cover: Cover, count: int, random: np.random.Generator) -> np.ndarray:
-    """Up to `count` safe poses in or beside the cells that a proof has not closed."""
+    """Up to `count` safe states in or beside the cells that a proof has not closed."""
     rows = random.integers(len(cover), size=count)
     return nearest_safe(cover.policy.scene, random.uniform(cover.low[rows], cover.high[rows]))
 
 
 def visited(policy: Policy, starts: np.ndarray, steps: int) -> np.ndarray:
-    """The safe poses on the policy's way to the goal. Those at which it is stuck come up many times."""
-    scene, states, seen = policy.scene, starts, []
+    """The safe states on the policy's way to the goal. Those at which it is stuck come up many times."""
+    scene, limits, states, seen = policy.scene, np.array(policy.dynamics.q_limits), starts, []
     for _ in range(steps):
         moved = states + steps_taken(policy, states)
         moved[:, 2] %= TAU
-        states = np.where(scene.is_safe(moved)[:, None], moved, states)
-        offsets = goal_offsets(scene, states)
+        moved[:, 3:] = moved[:, 3:].clip(-limits, limits)
+        at_rest = np.hstack([states[:, :3], np.zeros_like(states[:, 3:])])
+        states = np.where(scene.is_safe(moved[:, :3])[:, None], moved, at_rest)
+        offsets = goal_offsets(scene, states[:, :3])
         remaining = np.column_stack([np.hypot(*offsets[:, :2].T), np.abs(offsets[:, 2])])
         seen.append(states[(2 * remaining > scene.tolerance).any(axis=1)])
     return np.concatenate(seen)

@@ -3,6 +3,7 @@
 import itertools
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,19 +11,25 @@ from torch import nn
 
 from handrail.agents.certificates.certificate import Certificate
 from handrail.agents.certificates.cover import Cover
-from handrail.agents.certificates.objective import Objective, loss_gradients
+from handrail.agents.certificates.objective import Loss
 from handrail.agents.certificates.prover import certify
 from handrail.agents.certificates.replay import NO_COLLISION, penetrations
-from handrail.agents.certificates.samples import in_open_cells, on_corners, on_walls, scattered, visited
+from handrail.agents.certificates.samples import (
+    in_open_cells,
+    on_corners,
+    on_walls,
+    scattered,
+    visited,
+    with_q,
+)
 from handrail.agents.certificates.soap import Soap
-from handrail.agents.certificates.steps import require_supported
 from handrail.agents.certificates.workers import thread_count
 from handrail.agents.evaluation import evaluate
 from handrail.agents.networks import Network
 from handrail.agents.policy import Policy
+from handrail.agents.reach.steps import require_plausible
 from handrail.agents.training.imitation import Progress, no_progress, require_positive
 from handrail.envs import Dynamics, Scene
-from handrail.envs.cost_to_go import cost_to_go
 from handrail.envs.observation import observe
 from handrail.envs.simulator import random_starts
 
@@ -58,11 +65,16 @@ class CertifiedSettings:
             raise ValueError(f"success must be from 0 to 1, not {self.success}")
 
 
+def certified_defaults(dynamics: Dynamics) -> dict[str, Any]:
+    """No policy keeps an inertial robot safe at full speed beside a wall, so no repair is tried."""
+    return {"inertial": {"repairs": 0}, "unicycle": {"repairs": 2}}.get(dynamics.name, {})
+
+
 def train_certified(
     scene: Scene, dynamics: Dynamics, settings: CertifiedSettings, seed: int, progress: Progress = no_progress
 ) -> tuple[Policy, Certificate]:
     """A policy and its certificate, which is `bounded` if the proof has not closed after every repair."""
-    require_supported(dynamics)
+    require_plausible(scene, dynamics)
     learner = _Learner(scene, dynamics, settings, seed)
     for done in np.split(np.linspace(0, 1, settings.rounds * settings.steps_per_round), settings.rounds):
         rates = np.minimum(np.minimum(0.01 + 50 * done, 1), 0.02 + 1.4 * (1 - done))
@@ -109,7 +121,8 @@ def _try_proof(policy: Policy, most_cells: int, random: np.random.Generator) -> 
 
 def _collides(cover: Cover, random: np.random.Generator) -> bool:
     starts = in_open_cells(cover, HARD_STATES, random)
-    return bool((penetrations(cover.policy, starts, np.ones_like(starts), 1) > NO_COLLISION).any())
+    factors = np.ones((len(starts), cover.policy.dynamics.action_size))
+    return bool((penetrations(cover.policy, starts, factors, 1)[0] > NO_COLLISION).any())
 
 
 class _Learner:
@@ -118,13 +131,10 @@ class _Learner:
     def __init__(self, scene: Scene, dynamics: Dynamics, settings: CertifiedSettings, seed: int) -> None:
         self.scene, self.dynamics, self.settings = scene, dynamics, settings
         self.random = np.random.default_rng(seed)
-        self.module = _new_network(settings.hidden, seed)
+        self.module = _new_network((dynamics.state_size + 1, *settings.hidden, dynamics.action_size), seed)
         self.optimisers = [Soap(layer) for layer in self.module if isinstance(layer, nn.Linear)]
-        margin = settings.margin * min(dynamics.max_step[:2])
-        moves = dynamics.limits, dynamics.disturbance, dynamics.drift
-        world = scene.world(dynamics.travel + margin)
-        self.objective = Objective(world, cost_to_go(scene), *moves, margin, float(settings.effort))
-        self.hard = np.empty((0, 3))
+        self.loss = Loss(scene, dynamics, settings.margin, settings.effort)
+        self.hard = np.empty((0, dynamics.state_size))
         self.mined: list[np.ndarray] = []  # states of the cells that each try at a proof left open
 
     def policy(self) -> Policy:
@@ -137,24 +147,27 @@ class _Learner:
         """One round: a step at each of these shares of the learning rate, with this share of the hinge."""
         policy, settings = self.policy(), self.settings
         for states, rate in zip(self._batches(policy, len(rates)), rates, strict=True):
-            actions = self.module(torch.from_numpy(observe(policy.encoding, states)))
+            actions = self.module(torch.from_numpy(observe(policy.encoding, states, self.dynamics.q_limits)))
             weight = float(hinge * settings.hinge_weight)
-            slopes = loss_gradients(self.objective, weight, states, actions.detach().numpy())[0] / len(states)
+            slopes = self.loss(states, actions.detach().numpy(), weight)[0] / len(states)
             gradients = torch.autograd.grad(actions, list(self.module.parameters()), torch.from_numpy(slopes))
             for i, optimiser in enumerate(self.optimisers):
                 optimiser.step(gradients[2 * i], gradients[2 * i + 1], rate * settings.learning_rate)
 
     def _batches(self, policy: Policy, count: int) -> np.ndarray:
-        """Safe states (count, about batch_size, 3), most of them on or near a wall."""
+        """Safe states (count, about batch_size, d), most of them on or near a wall."""
         scene, random = self.scene, self.random
         anywhere = self.random_states(FRESH_STATES)
         walls = on_walls(scene, anywhere, random)
         corners = scattered(scene, on_corners(scene, 2 * FRESH_STATES, random), 0.03, random)
         near = scattered(scene, walls, 0.3, random)
+        anywhere, walls, corners, near = (
+            with_q(poses, self.dynamics.q_limits, random) for poses in (anywhere, walls, corners, near)
+        )
         mined = scattered(scene, np.concatenate([walls[:0], *self.mined]), 0.01, random)
 
         tried = np.concatenate([walls, corners, near, mined, scattered(scene, self.hard, 0.05, random)])
-        shortfalls = loss_gradients(self.objective, 0.0, tried, policy.act(tried))[1]
+        shortfalls = self.loss(tried, policy.act(tried), 0.0)[1]
         self.hard = tried[np.argsort(-shortfalls, kind="stable")[:HARD_STATES]]
 
         pools = (anywhere, visited(policy, anywhere[:256], 80), walls, corners, near, self.hard, mined)
@@ -167,10 +180,10 @@ class _Learner:
         return np.concatenate(parts, axis=1)
 
 
-def _new_network(hidden: tuple[int, ...], seed: int) -> nn.Sequential:
+def _new_network(widths: tuple[int, ...], seed: int) -> nn.Sequential:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        layers = [nn.Linear(*sizes) for sizes in itertools.pairwise((4, *hidden, 3))]
+        layers = [nn.Linear(*sizes) for sizes in itertools.pairwise(widths)]
     # The field turns sharply at corners, which a first layer of the usual size is slow to learn.
     layers[0].weight.data *= 3
     layers[0].bias.data *= 1.5

@@ -39,4 +39,8 @@ def proved_bound(certificate: Mapping[str, Any]) -> str:
     """A bound is rounded up."""
     if certificate["status"] == "invariant":
         return "never collides"
-    return f"≤ {math.ceil(1e4 * certificate['max_penetration']) / 10} mm"
+    depth, excess = (
+        f"≤ {math.ceil(1e4 * certificate['max_penetration']) / 10} mm",
+        certificate.get("max_excess"),
+    )
+    return f"{depth}, q ≤ {math.ceil(1e3 * excess) / 10} % over" if excess else depth

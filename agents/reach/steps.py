@@ -59,6 +59,12 @@ def range_of(forms: np.ndarray) -> Box:
     return forms[..., 0] - radius, forms[..., 0] + radius
 
 
+def farthest_move(changes: np.ndarray, radius: float) -> np.ndarray:
+    """How far each of these steps can move a point of a robot of this radius."""
+    most = np.abs(changes).sum(axis=2)
+    return np.hypot(most[:, 0], most[:, 1]) + radius * most[:, 2]
+
+
 def step_forms(policy: Policy, states: np.ndarray, margin: float) -> np.ndarray:
     """The change of state in one step of the env, from any state within `margin` of these.
 

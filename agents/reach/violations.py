@@ -15,6 +15,7 @@ from handrail.agents.reach.boxes import axis_scales, excess_of, halved
 from handrail.agents.reach.cells import CellTree
 from handrail.agents.reach.footprints import obstacles_of, violation_bounds, wholly_unsafe
 from handrail.agents.reach.reach_sets import reach_sets
+from handrail.agents.reach.steps import cell_forms, farthest_move, range_of, rounding_margin, step_forms
 from handrail.envs.files import atomic
 
 CELLS_AT_ONCE = 20_000
@@ -157,6 +158,23 @@ class PenaltyTest:
             pieces.append((*reach, *outside, excess_of(*reach, self.policy.dynamics.q_limits)))
         return [np.concatenate(parts) for parts in zip(*pieces, strict=True)]
 
+    def _from_safe_states(self, low: np.ndarray, high: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+        """Rows of (area, depth, excess), lowered: from a safe state, no point gets deeper than it moves."""
+        scene, moves = self.policy.scene, self.policy.dynamics
+        margin, bounds, unproved = (
+            rounding_margin(scene, moves),
+            bounds.copy(),
+            np.flatnonzero(bounds.any(axis=1)),
+        )
+        for rows in np.array_split(unproved, len(unproved) // CELLS_AT_ONCE + 1):
+            states = cell_forms(low[rows], high[rows], margin)
+            steps = step_forms(self.policy, states, margin)
+            bounds[rows, 1] = np.fmin(
+                bounds[rows, 1], farthest_move(steps, scene.world().radius) + 4 * margin
+            )
+            bounds[rows, 2] = np.fmin(bounds[rows, 2], excess_of(*range_of(states + steps), moves.q_limits))
+        return bounds
+
     def tight_bound(self, cells: np.ndarray, rounds: int = 24, boxes_per_round: int = 4000) -> ViolationBound:
         """The bound for the safe states alone. A cell on a wall holds unsafe ones too, which `bound` counts.
 
@@ -165,6 +183,7 @@ class PenaltyTest:
         whole, scene = self.bound(cells), self.policy.scene
         owner, low, high = np.arange(len(cells)), whole.low, whole.high
         bounds = np.column_stack([whole.area, whole.depth, whole.excess])
+        bounds = self._from_safe_states(low, high, bounds) if rounds else bounds
         scales = axis_scales(scene, self.policy.dynamics)
         for _ in range(rounds):
             worst = np.zeros(len(owner), bool)
@@ -175,10 +194,15 @@ class PenaltyTest:
             kept = ~wholly_unsafe(scene.world(), obstacles_of(scene), *halves)
             parent, half_low, half_high = (it[kept] for it in (np.repeat(np.flatnonzero(worst), 2), *halves))
             measured = np.column_stack(self._measure(half_low, half_high, "affine")[2:])
-            new = owner[parent], half_low, half_high, np.minimum(measured, bounds[parent])
+            new = (
+                owner[parent],
+                half_low,
+                half_high,
+                self._from_safe_states(half_low, half_high, np.minimum(measured, bounds[parent])),
+            )
             owner, low, high, bounds = (
                 np.concatenate([a[~worst], b]) for a, b in zip((owner, low, high, bounds), new, strict=True)
             )
-        greatest = np.zeros((len(cells), 3))
-        np.maximum.at(greatest, owner, bounds)
-        return replace(whole, area=greatest[:, 0], depth=greatest[:, 1], excess=greatest[:, 2])
+        by_cell = np.zeros((len(cells), 3))
+        np.maximum.at(by_cell, owner, bounds)
+        return replace(whole, area=by_cell[:, 0], depth=by_cell[:, 1], excess=by_cell[:, 2])

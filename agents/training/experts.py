@@ -57,8 +57,8 @@ def lookahead(scene: Scene, dynamics: Dynamics, clearance: float) -> Expert:
             states = states + changes
             collided |= (np.abs(states[:, 3:]) > dynamics.q_limits).any(axis=1)
             scores += costs / HORIZON + 10 * stride * left * collided
-        scores = scores.reshape(len(starts), -1)
-        weights = np.exp((scores.min(axis=1, keepdims=True) - scores) / (SOFTNESS * stride))
+        table = scores.reshape(len(starts), -1)
+        weights = np.exp((table.min(axis=1, keepdims=True) - table) / (SOFTNESS * stride))
         return weights @ candidates / weights.sum(axis=1, keepdims=True)
 
     return act

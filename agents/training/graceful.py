@@ -54,10 +54,13 @@ class GraceSettings(ImitationSettings):
 
 
 def grace_defaults(dynamics: Dynamics) -> dict[str, Any]:
-    """Each q multiplies the cells, so with several they are coarser, and are refined less often."""
-    if len(dynamics.q_limits) < 2:
-        return {}
-    return {"min_width": 0.2, "min_angle": 0.4, "epochs": 8, "steps_per_epoch": 300, "most_cells": 400_000}
+    """Each q multiplies the cells. And where violations cannot be avoided, a heavy penalty only stalls."""
+    if len(dynamics.q_limits) > 1:
+        coarse = {"min_width": 0.2, "min_angle": 0.4, "most_cells": 400_000}
+        return {**coarse, "epochs": 4, "steps_per_epoch": 400, "penalty_weight": 100.0}
+    if dynamics.name != "holonomic":
+        return {"hidden": (64, 64, 64), "epochs": 10, "steps_per_epoch": 400, "penalty_weight": 500.0}
+    return {}
 
 
 @dataclass(frozen=True)

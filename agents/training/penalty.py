@@ -16,6 +16,7 @@ from handrail.envs import Dynamics, Scene
 from handrail.envs.observation import encoding_of
 
 PULL = 0.1  # the weight of a reach set's squared distance from the safe cells
+Q_WIDTH = 3.0  # m that each side of Z_q counts as; with less, a q is driven past its limit to flee a wall
 
 
 def propagate_intervals(module: nn.Sequential, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
@@ -79,7 +80,7 @@ class Penalty:
 
     V alone gives no direction to a reach set that misses the safe cells, and those are the worst. So the
     squared distance from its centre to the safe cells is added. With q, so is the square of the same V for
-    the reach set's q and Z_q, in which a limit counts as a full step.
+    the reach set's q and Z_q.
     """
 
     def __init__(self, scene: Scene, dynamics: Dynamics, cover: Cover, method: str) -> None:
@@ -100,7 +101,7 @@ class Penalty:
         if limits := self.dynamics.q_limits:
             volumes = q_volumes(*(side[:, 3:] / torch.tensor(limits) for side in reach))
             whole, safe = ((volume + 1e-6) ** (1 / len(limits)) for volume in volumes)
-            penalty = penalty + (2 * self.dynamics.limits[0] * (whole - safe)).square()
+            penalty = penalty + (Q_WIDTH * (whole - safe)).square()
         return penalty
 
     def _reach_sets(self, module: nn.Sequential, low: np.ndarray, high: np.ndarray) -> tuple[Tensor, Tensor]:
@@ -115,7 +116,7 @@ class Penalty:
         first, last = map(torch.from_numpy, successors(moves, (low, high), commands, 0.0))
         if not (first.isfinite().all() and last.isfinite().all()):
             raise ValueError("a reach set is not finite: F gives no bounds there, or training has diverged")
-        slopes = torch.from_numpy(action_slopes(moves, (low + high) / 2, sum(commands) / 2))
+        slopes = torch.from_numpy(action_slopes(moves, (low + high) / 2, np.mean(commands, axis=0)))
         rising, falling = slopes.clamp(min=0), slopes.clamp(max=0)
         least, most = ((it - it.detach())[:, None] for it in (least, most))
         return first + (rising * least + falling * most).sum(dim=2), last + (

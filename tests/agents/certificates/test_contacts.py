@@ -7,8 +7,8 @@ import shapely
 
 from handrail.agents.certificates.checker import stay_safe
 from handrail.agents.certificates.contacts import are_closed, outlines_of
-from handrail.agents.certificates.steps import cell_forms
 from handrail.agents.policy import Policy
+from handrail.agents.reach.steps import cell_forms
 from handrail.envs import Dynamics, Scene, h_scene
 
 SPIKE = shapely.Polygon([(0.5, 0), (-0.2, 0.08), (-0.1, 0), (-0.2, -0.08)])

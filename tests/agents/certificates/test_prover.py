@@ -137,13 +137,6 @@ def test_a_scene_far_from_the_origin_gives_the_same_answers(homing):
     assert certify(replace(far, dynamics=Dynamics(drift=(0.04, 0, 0))), tolerance=0.2).counterexample
 
 
-@pytest.mark.parametrize(("name", "shape"), [("unicycle", (2, 4)), ("inertial", (3, 7))])
-def test_other_dynamics_are_refused(homing, name, shape):
-    policy = Policy.of(Network([Dense(np.zeros(shape), np.zeros(shape[0]))]), homing.scene, Dynamics(name))
-    with pytest.raises(ValueError, match=f"holonomic dynamics, not {name}"):
-        certify(policy)
-
-
 @pytest.mark.parametrize("weight", [np.nan, np.inf, 3e38])
 def test_a_network_that_may_give_nan_is_refused(homing, weight):
     with pytest.raises(ValueError, match=r"overflow|NaN"):

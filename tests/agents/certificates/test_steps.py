@@ -3,8 +3,8 @@ import numpy as np
 import oracle
 import pytest
 
-from handrail.agents.certificates.steps import cell_forms, rounding_margin, step_forms
 from handrail.agents.policy import Policy
+from handrail.agents.reach.steps import cell_forms, rounding_margin, step_forms
 from handrail.envs import Dynamics, h_scene
 from handrail.envs.observation import Encoding, encoding_of
 
@@ -31,7 +31,7 @@ def test_the_envs_own_steps_lie_within_the_forms(random_network, dynamics, encod
     moved[:, 2] = np.angle(np.exp(1j * moved[:, 2]))
 
     symbols = np.clip(rng.uniform(-2, 2, starts.shape), -1, 1)
-    centres, margin = starts - half * symbols, rounding_margin(policy)
+    centres, margin = starts - half * symbols, rounding_margin(policy.scene, policy.dynamics)
     forms = step_forms(policy, cell_forms(centres - half, centres + half, 0.0), margin)
     error = moved - forms[..., 0] - np.einsum("nij,nj->ni", forms[..., 1:4], symbols)
     assert np.all(np.abs(error) <= forms[..., 4])
