@@ -157,16 +157,6 @@ def _changes(motion: Motion, states: np.ndarray, commands: np.ndarray) -> np.nda
 
 
 @kernel
-def commanded_step(max_step: Step, action: Step) -> Step:
-    """The step that an action asks of a holonomic robot. Components beyond ±1 are clipped."""
-    return (
-        max_step[0] * clipped(action[0]),
-        max_step[1] * clipped(action[1]),
-        max_step[2] * clipped(action[2]),
-    )
-
-
-@kernel
 def clipped(value: float) -> float:
     return min(max(value, -1.0), 1.0)
 

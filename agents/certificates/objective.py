@@ -34,6 +34,7 @@ TIMES = (0.02, 0.15, 0.5, 1.0)  # in a step, at which the gaps are compared
 APPROACH = 0.8  # the share of a gap that one step may use up
 STEEPEST = 3.0  # the hinge is quadratic up to this many margins, and linear beyond
 SETTLING = 2  # steps for which an inertial robot's action is taken to be held
+TOP_SPEED = 0.6  # of the limit, that it should ask for: at the limit it then brakes in full
 Q_MARGIN = 0.1  # of its limit, which a q should keep clear of
 
 
@@ -109,9 +110,7 @@ class Loss:
 
     def __init__(self, scene: Scene, dynamics: Dynamics, margin: float, effort: float) -> None:
         self.dynamics, self.effort, travel = dynamics, effort, dynamics.travel
-        self.coasting = (
-            0.0  # steps for which an inertial robot looks ahead: a little more than it takes to stop
-        )
+        self.coasting = 0.0  # steps that an inertial robot looks ahead: beyond its braking distance
         if dynamics.name == "inertial":
             self.coasting = 0.8 * float(np.divide(dynamics.max_step, dynamics.max_acceleration).max())
             travel *= 2 * self.coasting
@@ -131,6 +130,7 @@ class Loss:
         moves, limits = self.dynamics, np.array(self.dynamics.q_limits)
         changes, slopes = moves.change(states, actions), action_slopes(moves, states, actions)
         steps, step_slopes, size = changes[:, :3], slopes[:, :3], actions
+        after = (states + changes)[:, 3:] / limits
         if self.coasting:
             # One step is too short to brake in, so the step is that of coasting at the velocity asked for.
             velocities = states[:, 3:] + SETTLING * changes[:, 3:]
@@ -139,9 +139,9 @@ class Loss:
                 np.diag(limits),
                 velocities / limits * self.coasting,
             )
+            after = velocities / (TOP_SPEED * limits)
         pulls, shortfalls = _step_gradients(self.objective, float(hinge), states, np.ascontiguousarray(steps))
         gradients = (pulls[:, :, None] * step_slopes).sum(axis=1) / max(moves.max_step)
-        after = (states + changes)[:, 3:] / limits
         beyond = np.sign(after) * np.clip((np.abs(after) - 1) / Q_MARGIN + 1, 0, STEEPEST)
         gradients += hinge / Q_MARGIN * (beyond[:, :, None] * slopes[:, 3:] / limits[:, None]).sum(axis=1)
         shortfalls = np.maximum(shortfalls, np.abs(beyond).max(axis=1, initial=0))

@@ -49,6 +49,7 @@ class CertifiedSettings:
     margin: float = 0.12  # the share of a full step at which the robot should leave a wall that it touches
     hinge_weight: float = 30.0  # against progress to the goal
     effort: float = 0.5  # weight of the squared action
+    decay: float = 0.0  # of the weights, per unit of learning rate; a smoother network has tighter bounds
     success: float = 0.995  # training goes on while fewer episodes than this reach the goal
     repairs: int = 20  # the most times that open cells are fed back
     most_cells: int = 1_000_000  # in a try at a proof
@@ -61,13 +62,17 @@ class CertifiedSettings:
             min(self.hidden, default=1) >= 1 and self.effort >= 0 and self.repairs >= 0 and self.seconds >= 0
         ):
             raise ValueError("hidden sizes must be positive, and effort, repairs and seconds not negative")
+        if not 0 <= self.decay * self.learning_rate < 1:
+            raise ValueError(f"decay must be from 0 to below 1 / learning_rate, not {self.decay}")
         if not 0 <= self.success <= 1:
             raise ValueError(f"success must be from 0 to 1, not {self.success}")
 
 
 def certified_defaults(dynamics: Dynamics) -> dict[str, Any]:
-    """No policy keeps an inertial robot safe at full speed beside a wall, so no repair is tried."""
-    return {"inertial": {"repairs": 0}, "unicycle": {"repairs": 2}}.get(dynamics.name, {})
+    """Where no policy can be invariant, repairs do little, and a smooth network has the tighter bound."""
+    if dynamics.name == "inertial":
+        return {"hidden": (64, 64), "rounds": 16, "hinge_weight": 4.0, "decay": 0.04, "repairs": 0}
+    return {"repairs": 2} if dynamics.name == "unicycle" else {}
 
 
 def train_certified(
@@ -153,6 +158,7 @@ class _Learner:
             gradients = torch.autograd.grad(actions, list(self.module.parameters()), torch.from_numpy(slopes))
             for i, optimiser in enumerate(self.optimisers):
                 optimiser.step(gradients[2 * i], gradients[2 * i + 1], rate * settings.learning_rate)
+                optimiser.layer.weight.data *= 1 - rate * settings.learning_rate * settings.decay
 
     def _batches(self, policy: Policy, count: int) -> np.ndarray:
         """Safe states (count, about batch_size, d), most of them on or near a wall."""

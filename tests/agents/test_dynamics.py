@@ -1,4 +1,4 @@
-"""Bounds and training for the unicycle, the inertial robot and a user's own, judged by formulas typed here."""
+"""Bounds and training for the unicycle, the inertial robot and a custom one, against an oracle."""
 
 import json
 import runpy
