@@ -8,6 +8,7 @@ from typing import Any
 import gymnasium as gym
 import imageio.v2 as imageio
 import numpy as np
+from PIL import Image
 
 from handrail.envs import Dynamics, Scene
 from handrail.envs.files import atomic
@@ -87,10 +88,15 @@ def has_display() -> bool:
 
 def write_video(path: str | PathLike[str], frames: Iterable[np.ndarray]) -> None:
     """Write RGB frames as a GIF or an MP4, by the suffix."""
-    options: dict[str, dict[str, Any]] = {".gif": {"duration": 1000 / FPS, "loop": 0}, ".mp4": {"fps": FPS}}
     suffix = Path(path).suffix.lower()
-    if suffix not in options:
+    if suffix not in (".gif", ".mp4"):
         raise ValueError(f"{path}: a video's name must end in .gif or .mp4")
-    with atomic(path) as scratch, imageio.get_writer(scratch, **options[suffix]) as writer:
-        for frame in frames:
-            writer.append_data(frame)
+    with atomic(path) as scratch:
+        if suffix == ".gif":
+            # A GIF is held in memory until its end, so each frame gets its palette at once.
+            pictures = (Image.fromarray(frame).quantize(method=Image.Quantize.FASTOCTREE) for frame in frames)
+            next(pictures).save(scratch, save_all=True, append_images=pictures, duration=1000 / FPS, loop=0)
+            return
+        with imageio.get_writer(scratch, fps=FPS) as writer:
+            for frame in frames:
+                writer.append_data(frame)
