@@ -58,6 +58,7 @@ def draw_certificate(certificate: Certificate, scene: Scene) -> "Figure":
         figure.legend(loc="outside lower center", frameon=False)
     if certificate.assumes:
         title += f"\nassuming {certificate.assumes}"
+    figure.set_figheight(figure.get_figheight() + 0.4 * title.count("\n"))
     pad = 0.02 * max(right - left, top - bottom)
     axes.set(title=title, xlim=(left - pad, right + pad), ylim=(bottom - pad, top + pad))
     return figure
@@ -83,7 +84,10 @@ def _raster(certificate: Certificate, scene: Scene) -> np.ndarray:
         depths = depths[len(low) :]
         first, last = ((ends[:, :2] - corner) / size * image.shape for ends in (low, high))
         _paint(image, np.floor(first).astype(int), np.ceil(last).astype(int), values)
-    return image
+    # A coarse cell reaches far into the walls, where no safe pose has its position.
+    x, y = (np.indices(image.shape) + 0.5) * (size / image.shape)[:, None, None] + corner[:, None, None]
+    reach = scene.robot.distance(shapely.Point(0, 0)) + size.max() / PIXELS
+    return image * shapely.contains_xy(scene.workspace.buffer(reach), x, y)
 
 
 @entry
