@@ -91,8 +91,8 @@ def _findings(run: Any) -> Iterator[str]:
     if "history" in training:
         for when, test in (("before", training["history"][0]), ("after", training["history"][-1])):
             yield (
-                f"{when} retraining: violating volume {test['violating_volume']:.3f}; from safe poses, "
-                f"proved depth {training[when]['max_depth']:.3g} m, area {training[when]['max_area']:.3g} m²"
+                f"{when} retraining: violating volume {test['violating_volume']:.3f}; a step from a safe pose "
+                f"is proved to end within depth {training[when]['max_depth']:.3g} m, area {training[when]['max_area']:.3g} m²"
             )
     if run.certificate:
         yield f"proved: {proved_bound(run.certificate.summary())}"
