@@ -90,9 +90,10 @@ def _findings(run: Any) -> Iterator[str]:
         yield f"{training['collisions']:,} collisions in {training['steps']:,} training steps"
     if "history" in training:
         for when, test in (("before", training["history"][0]), ("after", training["history"][-1])):
+            depth, area = training[when]["max_depth"], training[when]["max_area"]
             yield (
-                f"{when} retraining: violating volume {test['violating_volume']:.3f}; a step from a safe pose "
-                f"is proved to end within depth {training[when]['max_depth']:.3g} m, area {training[when]['max_area']:.3g} m²"
+                f"{when} retraining: violating volume {test['violating_volume']:.3f}; "
+                f"proved at the end of a step: depth {depth:.3g} m, area {area:.3g} m²"
             )
     if run.certificate:
         yield f"proved: {proved_bound(run.certificate.summary())}"

@@ -126,7 +126,7 @@ class _Retrainer:
         weights = cell_weights(settings.regions, bound.low, bound.high) * bound.violating * bound.q_share
         if not weights.any():
             return
-        # h sums over the violating cells. Per mixed cell, λ_S means the same at any cell size.
+        # h sums over the violating cells. Dividing by the mixed ones keeps λ_S apart from their count.
         scale = settings.penalty_weight * weights.sum() / len(self.penalty.cover.mixed)
         shape = (settings.steps_per_epoch, settings.batch_size)
         for batch in self.generator.choice(len(weights), shape, p=weights / weights.sum()):

@@ -31,7 +31,7 @@ class Setting(NamedTuple):
     correction: int
     streams: np.ndarray  # for sampling, one for each robot
     boxes: np.ndarray  # (robots + 1, 2, 3): the box that each inertial robot owns, and one to try things in
-    scratch: np.ndarray  # for `project`
+    scratch: np.ndarray  # for the searches
 
 
 class Robot(NamedTuple):
@@ -91,16 +91,26 @@ def _permits(
 def _discrete_choice(
     controller: Monitor, braking: Monitor | None, setting: Setting, robot: Robot, action: Step
 ) -> Step:
-    """The allowed discrete action that is nearest, or that draws the lowest random number."""
-    choice, least = robot.fallback, math.inf
-    for k in range(len(setting.points)):
+    """The first allowed discrete action, in order of distance or in a random order."""
+    count = len(setting.points)
+    scores = setting.scratch[:count, 0]
+    for k in range(count):
         other = action_of(setting.points, k)
-        score = (other[0] - action[0]) ** 2 + (other[1] - action[1]) ** 2 + (other[2] - action[2]) ** 2
         if setting.correction == SAMPLE:
-            score = uniform(setting.streams, robot.number, 0.0, 1.0)
-        if score < least and _permits(controller, braking, setting, robot, other, False):
-            choice, least = other, score
-    return choice
+            scores[k] = uniform(setting.streams, robot.number, 0.0, 1.0)
+        else:
+            scores[k] = (
+                (other[0] - action[0]) ** 2 + (other[1] - action[1]) ** 2 + (other[2] - action[2]) ** 2
+            )
+    for _ in range(count):
+        best, least = 0, math.inf
+        for k in range(count):
+            if scores[k] < least:
+                best, least = k, scores[k]
+        other, scores[best] = action_of(setting.points, best), math.inf
+        if other != action and _permits(controller, braking, setting, robot, other, False):
+            return other
+    return robot.fallback
 
 
 @kernel

@@ -107,7 +107,8 @@ def monitor_formula(model: Model, kind: Kind, post: Sequence[str]) -> Monitor:
 def violated(formula: Node, values: Mapping[str, float]) -> list[Node]:
     """Conjuncts that these values break, whatever the formula's other variables are; none if it can hold.
 
-    The arithmetic is exact, on the decimals that the floats print as.
+    Conjuncts with no link to the values are not examined. The arithmetic is exact, on the decimals that
+    the floats print as.
     """
     given = State().assign({name: number(decimal(name, value)) for name, value in values.items()})
     with _working(lambda cause: ValueError(f"`{formula}`: {cause}")) as solver:
