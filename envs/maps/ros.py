@@ -62,10 +62,7 @@ def _free_pixels(about: _Description, image: Path) -> np.ndarray:
     levels, white, opaque = _read_image(image)
     level = np.arange(white + 1)
     darkness = level if about.negate else white - level
-    if about.mode == "raw":
-        is_free = np.round(level / white * 255) == 0
-    else:
-        is_free = darkness / white < about.free_thresh
+    is_free = level == 0 if about.mode == "raw" else darkness / white < about.free_thresh
     if about.mode == "trinary":
         is_free &= np.round(darkness / white * 255) != 255 - UNKNOWN_GREY
     return is_free[levels] & opaque

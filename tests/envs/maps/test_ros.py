@@ -152,3 +152,7 @@ def test_nav2_maps_hold_white_pixels_alone(outside, name, origin, goal):
         assert not shapely.contains_xy(workspace, x[~white] + 0.0249 * across, y[~white] + 0.0249 * up).any()
     largest = np.bincount(ndimage.label(white)[0][white]).max() * 0.05**2
     assert 0.97 * largest < workspace.area <= largest
+
+
+def test_only_zero_is_free_in_a_raw_map_of_16_bits(tmp_path):
+    assert free_region(write_map(tmp_path, [[0, 100]], "map.png", np.uint16, mode="raw")).area == 1
