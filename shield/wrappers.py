@@ -101,6 +101,7 @@ class Shield(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def forget(self) -> None:
         """Make all the given models feasible again."""
         self.guard.forget(_ONLY)
+        self._mismatch.forget(_ONLY)
 
 
 class VectorShield(VectorWrapper):
@@ -181,7 +182,9 @@ class VectorShield(VectorWrapper):
 
     def forget(self) -> None:
         """Make all the given models feasible again, in every env."""
-        self.guard.forget(np.ones(self.num_envs, bool))
+        every = np.ones(self.num_envs, bool)
+        self.guard.forget(every)
+        self._mismatch.forget(every)
 
     def _unchecked(self) -> np.ndarray | None:
         """Where any action will do: off the model when speculating, and where the env will ignore it."""

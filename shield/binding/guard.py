@@ -60,6 +60,7 @@ class BoundGuard(Guard):
         self._proved = np.full(self._count, all(model.proved for model in self.models))
         if view and not self._proved.all():
             view.screen.labels = {i: [("UNPROVED", "alarm")] for i in range(self._count)}
+        self._blocked = np.zeros(self._count, bool)  # where the last action was not one that the models allow
         self._now: Any = None  # the reading of the present state
         self._observations: Any = None  # kept only for a fallback that is a function
         self._before = self._chosen = self._after = np.empty((0, 0))  # of the last step
@@ -69,7 +70,11 @@ class BoundGuard(Guard):
 
     def begin(self, observations: Any, which: np.ndarray) -> dict[str, np.ndarray]:
         self._observe(observations)
-        return {"in_invariant": self._checked_starts(which), "proved": self._proved.copy()}
+        inside = self._checked_starts(which)
+        if len(self.fits) == 1:
+            return {"in_invariant": inside, "proved": self._proved.copy()}
+        self.fits = [fits | which for fits in self.fits]  # a step that only resets is no evidence
+        return {"in_invariant": inside, "proved": self._proved & inside}
 
     def filter(self, actions: Any, unchecked: np.ndarray | None = None) -> tuple[Any, np.ndarray]:
         rows = self.actions.rows(actions, self._batch)
@@ -109,6 +114,7 @@ class BoundGuard(Guard):
         found = {"in_invariant": self._in_invariant(self._after), "proved": self._proved.copy()}
         if len(self.fits) > 1:
             found["feasible_models"] = np.sum(self.fits, axis=0)
+            found["proved"] &= found["in_invariant"] & (found["feasible_models"] > 0) & ~self._blocked
         return found
 
     def margins(self, which: np.ndarray) -> np.ndarray:
@@ -210,3 +216,5 @@ class BoundGuard(Guard):
         self, rows: np.ndarray, chosen: np.ndarray, verdicts: np.ndarray, unchecked: np.ndarray | None
     ) -> None:
         """A last chance to change the actions, in place."""
+        if len(self.models) > 1:
+            self._blocked = verdicts == NO_SAFE_ACTION

@@ -58,6 +58,7 @@ class GainGuard(ContactGuard):
                 feasible.give_up(i)
         counts = (fits & feasible.alive).sum(axis=0)
         self._found = self._reported() | {"feasible_models": counts}
+        self._found["proved"] &= counts > 0
         if finals is not None:
             self.forget(feasible.begin(ended))
             self._reported()

@@ -39,7 +39,6 @@ class LearningGuard(BoundGuard):
         self._fitter = Fitter(self.models[:given], binding.fit_unproved) if binding.fit_unproved else None
         self._record = Record(self._count, self.models[0].interface) if reserve or self._fitter else None
         self._experiments = Experiments(self.models) if binding.experiments else None
-        self._blocked = np.zeros(self._count, bool)  # where the last action was not one that the models allow
         self._found: dict[str, np.ndarray] = {}
 
     def forget(self, which: np.ndarray) -> None:
@@ -135,7 +134,7 @@ class LearningGuard(BoundGuard):
         live = self.feasible.live()
         passes = np.array([test(self.models[k], slice(None)) for k in live], bool)
         passes = (passes.reshape(len(live), len(sources), each) | dropped[live]).all(axis=0)
-        passes[sources == NONE] = False
+        passes &= ~dropped.all(axis=0)
         if self.fitted:
             for row, i in enumerate(np.arange(self._count)[which].tolist()):
                 if i in self.fitted:

@@ -106,3 +106,9 @@ def test_frames_show_the_feasible_models_and_whether_safety_is_proved(mode, afte
     assert tones() == {GREEN}
     env.step(2)
     assert tones() == after
+
+
+def test_a_step_that_no_gain_explains_is_not_proved_even_with_no_memory():
+    env = Shield(gym.make(H, possible_gains=(0.5, 1), gain=2), memory="none")
+    env.reset(options={"state": (2.5, 2, 0)})
+    assert not env.step(np.array([1, 0, 0]))[-1]["proved"]

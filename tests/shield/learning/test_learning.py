@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import warnings
 
 import gymnasium as gym
 import numpy as np
@@ -189,3 +190,47 @@ def test_copies_remember_what_was_learned():
 def test_bad_options_are_named(options, cause):
     with pytest.raises(ValueError, match=cause):
         tank(1, 1, 2, **options)
+
+
+@pytest.mark.filterwarnings("ignore::handrail.shield.ShieldWarning")
+def test_forgetting_ends_speculation():
+    env = tank(1.5, 1, 2, level=8, off_model="speculate")
+    assert not info_of(env, 1)["on_model"]
+    env.forget()
+    assert info_of(env, 3)["executed_action"] == pytest.approx([1.25], abs=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::handrail.shield.ShieldWarning")
+def test_with_no_memory_proved_still_needs_a_model_and_a_common_action():
+    assert info_of(tank(1, 1, 2, memory="none"), 1)["proved"]
+    assert not info_of(tank(1.5, 1, 2, memory="none"), 1)["proved"]
+    options = binding(1, 1, memory="none")
+    options["constants"][1]["least"] = 2
+    env = Shield(Tank(start=9.5), **options)
+    env.reset()
+    assert not info_of(env, 1)["proved"]
+
+
+def test_with_no_memory_a_reset_is_no_evidence():
+    base = gym.vector.SyncVectorEnv([lambda: gym.wrappers.TimeLimit(Tank(start=1), 1)])
+    envs = VectorShield(base, **binding(1, 2, memory="none"))
+    envs.reset()
+    envs.step(np.ones((1, 1)))
+    info = envs.step(np.ones((1, 1)))[-1]
+    assert (info["feasible_models"][0], info["proved"][0]) == (2, True)
+
+
+def test_a_warning_that_is_raised_for_one_env_leaves_no_other_unguarded():
+    envs = VectorShield(gym.vector.SyncVectorEnv([lambda: Tank(1.5, 8)] * 2), **binding(1, 2))
+    envs.reset()
+    with warnings.catch_warnings(action="error", category=ShieldWarning), pytest.raises(ShieldWarning):
+        envs.step(np.ones((2, 1)))
+    with pytest.warns(ShieldWarning):
+        assert not envs.step(np.full((2, 1), 3.0))[-1]["executed_action"].any()
+
+
+def test_an_update_may_tighten_a_constant_of_the_safety_property_but_not_loosen_it():
+    env = tank(1, 2, level=7, updates=[instantiate(m=20, lo=1, hi=1), instantiate(m=9, lo=1, hi=1)])
+    assert ["safety property" in reason for _, reason in env.guard.discarded] == [True]
+    info_of(env, 1)
+    assert env.feasible() == ["m=9 lo=1 hi=1"]
