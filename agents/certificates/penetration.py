@@ -8,7 +8,13 @@ import numpy as np
 from handrail.agents.policy import Policy
 from handrail.agents.reach.boxes import excess_of, root_cell
 from handrail.agents.reach.convex import clip
-from handrail.agents.reach.footprints import Obstacles, obstacles_of, over_footprint, parts_outside
+from handrail.agents.reach.footprints import (
+    Obstacles,
+    depth_bound,
+    obstacles_of,
+    over_footprint,
+    parts_outside,
+)
 from handrail.agents.reach.forms import Form, form_at, magnitude, mix, spread
 from handrail.agents.reach.steps import (
     cell_forms,
@@ -90,24 +96,14 @@ def excess_bounds(policy: Policy, steps: int, low: np.ndarray, high: np.ndarray)
 
 @kernel
 def _depth_range(world: World, part: np.ndarray, x: float, y: float) -> tuple[float, float]:
-    """The greatest depth of a convex part of an obstacle is between these two.
-
-    A vertex attains the first. For the second, the distance to any one wall peaks at a vertex.
-    """
-    attained, bound = 0.0, math.inf
+    """The greatest depth of a convex part of an obstacle is between these two. A vertex attains the first."""
+    attained = 0.0
     for k in range(len(part)):
         nearest = math.inf
         for wall in range(len(world.walls)):
             nearest = min(nearest, squared_distance_to_wall(world, wall, x + part[k, 0], y + part[k, 1]))
         attained = max(attained, nearest)
-    for wall in range(len(world.walls)):
-        farthest = 0.0
-        for k in range(len(part)):
-            farthest = max(farthest, squared_distance_to_wall(world, wall, x + part[k, 0], y + part[k, 1]))
-            if farthest >= bound:
-                break
-        bound = min(bound, farthest)
-    return math.sqrt(attained), math.sqrt(bound)
+    return math.sqrt(attained), depth_bound(world, part, x, y)
 
 
 @entry

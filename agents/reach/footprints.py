@@ -111,7 +111,7 @@ def parts_outside(obstacles: Obstacles, polygon: np.ndarray, x: float, y: float)
 
 
 @kernel
-def _depth_bound(world: World, part: np.ndarray, x: float, y: float) -> float:
+def depth_bound(world: World, part: np.ndarray, x: float, y: float) -> float:
     """No point of `part` is farther than this from a wall: distance to one wall peaks at a vertex."""
     least = math.inf
     for wall in range(len(world.walls)):
@@ -151,7 +151,7 @@ def violation_bounds(
             footprint = over_footprint(world, piece, centre, half)
             for part in parts_outside(obstacles, footprint, centre.x, centre.y):
                 areas[i] += abs(area_of(part))
-                depths[i] = max(depths[i], _depth_bound(world, part, centre.x, centre.y) + world.touch)
+                depths[i] = max(depths[i], depth_bound(world, part, centre.x, centre.y) + world.touch)
     return areas, depths
 
 
