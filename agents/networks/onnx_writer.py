@@ -1,7 +1,5 @@
 """Writes layers as an ONNX file."""
 
-import os
-import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +8,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from handrail.agents.networks.layers import DEFAULT_ALPHA, Clip, Dense, Layer, Rescale
 from handrail.agents.networks.onnx_reader import ACTIVATION_NAMES
+from handrail.envs.files import atomic
 
 _OPERATORS = {name: operator for operator, name in ACTIVATION_NAMES.items()}
 
@@ -34,12 +33,8 @@ def write_onnx(layers: Sequence[Layer], inputs: int, outputs: int, path: Path) -
     opsets = [helper.make_opsetid("", 13)]
     model = helper.make_model(graph, producer_name="handrail", ir_version=7, opset_imports=opsets)
 
-    unfinished = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-    try:
-        unfinished.write_bytes(model.SerializeToString())
-        os.replace(unfinished, path)
-    finally:
-        unfinished.unlink(missing_ok=True)
+    with atomic(path) as scratch:
+        scratch.write_bytes(model.SerializeToString())
 
 
 def _steps(layer: Layer) -> list[tuple[str, list[np.ndarray], dict]]:

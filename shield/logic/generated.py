@@ -1,15 +1,13 @@
 """Keeps generated monitors as modules in the cache folder. They import as submodules of this one."""
 
 import hashlib
-import os
 import sys
-import tempfile
 import types
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from handrail.envs.compiled import cache_folder
+from handrail.envs.files import atomic
 
 # With a path, a fresh process can import a monitor, and so unpickle it.
 __path__ = [str(cache_folder() / "monitors")]
@@ -32,17 +30,11 @@ def load_function(source: str, about: str, check: Callable[[], None]) -> Callabl
     name, path = f"{__name__}.{stem}", cache_folder() / "monitors" / f"{stem}.py"
     if not path.is_file() or path.read_bytes() != text.encode():
         check()
-        _write_at_once(path, text)
+        with atomic(path) as scratch:
+            scratch.write_bytes(text.encode())
     if name not in sys.modules:
         module = types.ModuleType(name)
         module.__file__ = str(path)
         exec(compile(text, path, "exec"), vars(module))
         sys.modules.setdefault(name, module)
     return sys.modules[name].monitor
-
-
-def _write_at_once(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".part", delete=False) as file:
-        file.write(text.encode())
-    os.replace(file.name, path)
