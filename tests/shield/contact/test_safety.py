@@ -105,6 +105,20 @@ def test_the_oracle_sees_collisions_when_a_weakened_guard_is_forced_through(tmp_
     assert seen.reported >= seen.collisions > 0
 
 
+def test_the_oracle_sees_collisions_when_an_inertial_robot_keeps_no_room_to_brake(monkeypatch):
+    class Overconfident(VectorShield):
+        """Plans with brakes twice as strong as the robot's."""
+
+        def __init__(self, envs, **options):
+            with monkeypatch.context() as patch:
+                motion = envs.dynamics.motion._replace(acceleration=(0.04, 0.04, 0.04))
+                patch.setattr(type(envs.dynamics), "motion", motion)
+                super().__init__(envs, **options)
+
+    seen = drive(200, 100, shield=Overconfident, dynamics="inertial")
+    assert seen.reported >= seen.collisions > 0
+
+
 def test_a_true_theorem_about_other_physics_is_refused(tmp_path):
     path = weakened(tmp_path, "contact.kyx", " - M*T^2/2", "") / "contact.kyx"
     path.write_text(path.read_text().replace(" + m*t", ""))
