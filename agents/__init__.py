@@ -7,23 +7,39 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from handrail.agents.evaluation import evaluate
+    from handrail.agents.evaluation import evaluate, held_out_starts
     from handrail.agents.methods import train
     from handrail.agents.networks import Network
-    from handrail.agents.policy import Policy, load_policy
+    from handrail.agents.policy import Policy, TaskPolicy, load_policy
     from handrail.agents.reach.violations import Region
     from handrail.agents.sb3 import as_sb3
+    from handrail.agents.tasks import Task
     from handrail.agents.training.demonstrations import Demonstrations
 
-__all__ = ["Demonstrations", "Network", "Policy", "Region", "as_sb3", "evaluate", "load_policy", "train"]
+__all__ = [
+    "Demonstrations",
+    "Network",
+    "Policy",
+    "Region",
+    "Task",
+    "TaskPolicy",
+    "as_sb3",
+    "evaluate",
+    "held_out_starts",
+    "load_policy",
+    "train",
+]
 
 _HOMES = {
     "Demonstrations": "training.demonstrations",
     "Network": "networks",
     "Policy": "policy",
     "Region": "reach.violations",
+    "Task": "tasks",
+    "TaskPolicy": "policy",
     "as_sb3": "sb3",
     "evaluate": "evaluation",
+    "held_out_starts": "evaluation",
     "load_policy": "policy",
     "train": "methods",
 }

@@ -1,5 +1,7 @@
 """The training methods by name."""
 
+import gc
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,22 +14,28 @@ import torch
 
 from handrail.agents.certificates import Certificate
 from handrail.agents.certificates.training import CertifiedSettings, certified_defaults, train_certified
-from handrail.agents.policy import Policy
+from handrail.agents.policy import AnyPolicy
 from handrail.agents.reach.figure import draw_reach_sets
 from handrail.agents.runs import Run
+from handrail.agents.tasks import Task
+from handrail.agents.training.defaults import ppo_defaults, sac_defaults
 from handrail.agents.training.demonstrations import Demonstrations
 from handrail.agents.training.graceful import GraceSettings, grace_defaults, train_gracefully
 from handrail.agents.training.imitation import ImitationSettings, Progress, no_progress, train_imitation
-from handrail.agents.training.ppo import UNICYCLE_DEFAULTS, PPOSettings, ShieldedPPOSettings, train_ppo
-from handrail.envs import Dynamics, Scene, h_scene
+from handrail.agents.training.lagrangian import LagrangianSettings, train_lagrangian
+from handrail.agents.training.ppo import PPOSettings, ShieldedPPOSettings, train_ppo
+from handrail.agents.training.reliance import ShieldPenaltySettings, train_shield_penalty
+from handrail.agents.training.sac import SACSettings, ShieldedSACSettings, train_sac
+from handrail.envs import Dynamics, Scene
 from handrail.envs.checks import field_errors
-from handrail.envs.simulator import as_dynamics
+
+_TRAINING = threading.RLock()
 
 
 class Outcome(NamedTuple):
     """The parts of a `Run` that a method makes."""
 
-    policy: Policy
+    policy: AnyPolicy
     measured: Mapping[str, Any] = {}
     certificate: Certificate | None = None
     attachments: Sequence[Callable[[Path], Any]] = ()
@@ -35,10 +43,12 @@ class Outcome(NamedTuple):
 
 class Method(NamedTuple):
     settings: type
-    train: Callable[..., Outcome]
-    defaults: Callable[[Dynamics], Mapping[str, Any]] = (
-        lambda dynamics: {}
-    )  # where they are not the settings'
+    train: Callable[..., Outcome]  # of the task, the settings, the seed and the progress
+    defaults: Callable[[Task], Mapping[str, Any]]  # where they are not the settings'
+    shielded: bool = False  # it trains behind the shield, and has the setting `correction`
+    takes_steps: bool = True  # it learns from env steps, and has the setting `steps`
+    penalised: bool = False  # its `collision_penalty` is all that keeps it safe, and so is worth a sweep
+    needs_workspace: bool = False  # it refuses a task that is not `certifiable`
 
 
 def _imitation(*job: Any) -> Outcome:
@@ -67,70 +77,100 @@ def _certified(*job: Any) -> Outcome:
     return Outcome(policy, certificate=certificate)
 
 
-def _ppo(*job: Any) -> Outcome:
-    policy, experience = train_ppo(*job)
-    return Outcome(policy, asdict(experience))
+def _online(learn: Callable[..., Any]) -> Callable[..., Outcome]:
+    def outcome(*job: Any) -> Outcome:
+        policy, experience = learn(*job)
+        return Outcome(policy, asdict(experience))
+
+    return outcome
 
 
-def _ppo_defaults(dynamics: Dynamics) -> Mapping[str, Any]:
-    return UNICYCLE_DEFAULTS if dynamics.steering == "unicycle" else {}
+def _offline(settings: type, learn: Callable[..., Outcome], defaults: Callable[[Any], Any]) -> Method:
+    """A method that works from a scene and its dynamics, and takes no env steps."""
+    return Method(
+        settings,
+        lambda task, *job: learn(task.scene, task.dynamics, *job),
+        lambda task: defaults(task.dynamics),
+        takes_steps=False,
+        needs_workspace=True,
+    )
 
 
 METHODS = {
-    "ppo-shield": Method(ShieldedPPOSettings, _ppo, _ppo_defaults),
-    "ppo-penalty": Method(PPOSettings, _ppo, _ppo_defaults),
-    "imitation": Method(ImitationSettings, _imitation),
-    "graceful": Method(GraceSettings, _graceful, grace_defaults),
-    "certified": Method(CertifiedSettings, _certified, certified_defaults),
+    "ppo-shield": Method(ShieldedPPOSettings, _online(train_ppo), ppo_defaults, shielded=True),
+    "ppo-shield-penalty": Method(
+        ShieldPenaltySettings, _online(train_shield_penalty), ppo_defaults, shielded=True
+    ),
+    "ppo-penalty": Method(PPOSettings, _online(train_ppo), ppo_defaults, penalised=True),
+    "ppo-lagrangian": Method(LagrangianSettings, _online(train_lagrangian), ppo_defaults),
+    "sac-shield": Method(ShieldedSACSettings, _online(train_sac), sac_defaults, shielded=True),
+    "sac-penalty": Method(SACSettings, _online(train_sac), sac_defaults, penalised=True),
+    "imitation": _offline(ImitationSettings, _imitation, lambda dynamics: {}),
+    "graceful": _offline(GraceSettings, _graceful, grace_defaults),
+    "certified": _offline(CertifiedSettings, _certified, certified_defaults),
 }
 
 
-def settings_for(method: str, changes: Mapping[str, Any] | None = None) -> Any:
-    """The method's default settings, with these changes checked and made."""
+def settings_for(method: str, changes: Mapping[str, Any] | None = None, task: Task | None = None) -> Any:
+    """The method's default settings for a task, by default the H, with these changes checked and made."""
     if method not in METHODS:
         raise ValueError(f"unknown method {method!r}; use one of {', '.join(METHODS)}")
-    kind = METHODS[method].settings
-    known = [field.name for field in fields(kind)]
+    entry, task = METHODS[method], task or Task()
+    if entry.needs_workspace:
+        task.require_certifiable(method)
+    known = [field.name for field in fields(entry.settings)]
     for name in set(changes or ()) - set(known):
         raise ValueError(f"{method} has no setting {name!r}; it has {', '.join(known)}")
     try:
-        return pydantic.TypeAdapter(kind).validate_python(dict(changes or {}))
+        return pydantic.TypeAdapter(entry.settings).validate_python(
+            {**entry.defaults(task), **(changes or {})}
+        )
     except pydantic.ValidationError as error:
         raise ValueError(f"{method}: {field_errors(error)}") from None
 
 
 def train(
     method: str,
-    scene: Scene | None = None,
+    scene: Task | Scene | None = None,
     dynamics: Dynamics | str | None = None,
     seed: int = 0,
     settings: Mapping[str, Any] | None = None,
     progress: Progress = no_progress,
     demonstrations: Demonstrations | None = None,
 ) -> Run:
-    """Train one policy, by default on the H. `settings` changes fields of the method's dataclass.
+    """Train one policy for a `Task`, or for a scene, by default the H, and its dynamics.
 
-    `demonstrations` take the place of ours in `imitation` and `graceful`.
+    `settings` changes fields of the method's dataclass. `demonstrations` take the place of ours in
+    `imitation` and `graceful`. Threads of one process train one at a time.
     """
-    chosen, start = settings_for(method, settings), time.perf_counter()
-    scene = scene or h_scene()
-    moves, data = as_dynamics(scene, dynamics), [demonstrations] if demonstrations else []
+    if isinstance(scene, Task) and dynamics is not None:
+        raise ValueError("a Task holds its dynamics; give them there")
+    task = scene if isinstance(scene, Task) else Task(scene=scene, dynamics=dynamics)
+    chosen, data = settings_for(method, settings, task), [demonstrations] if demonstrations else []
     if data and not isinstance(chosen, ImitationSettings):
         raise ValueError(f"{method} does not learn from demonstrations; imitation and graceful do")
-    chosen = settings_for(method, {**METHODS[method].defaults(moves), **(settings or {})})
-    with _one_thread():
-        job = scene, moves, chosen, seed, progress, *data
-        policy, measured, certificate, attachments = METHODS[method].train(*job)
-    training = {"steps": 0, "collisions": 0, "seconds": time.perf_counter() - start, **measured}
+    with _alone():
+        start = time.perf_counter()
+        policy, measured, certificate, attachments = METHODS[method].train(
+            task, chosen, seed, progress, *data
+        )
+        training = {"steps": 0, "collisions": 0, "seconds": time.perf_counter() - start, **measured}
     return Run(method, seed, asdict(chosen), policy, training, certificate, attachments)
 
 
 @contextmanager
-def _one_thread() -> Iterator[None]:
-    """The networks are too small to gain from more, and results then do not depend on the core count."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
+def _alone() -> Iterator[None]:
+    """One run at a time, as SB3 draws from the global random generators, and on one thread.
+
+    The networks are too small to gain from more, and results then do not depend on the core count.
+    """
+    with _TRAINING:
+        threads, validates = torch.get_num_threads(), torch.distributions.Distribution._validate_args
+        torch.set_num_threads(1)
+        torch.distributions.Distribution.set_default_validate_args(False)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
+            torch.distributions.Distribution.set_default_validate_args(validates)
+            gc.collect()  # a learner's buffers sit in reference cycles

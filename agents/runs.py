@@ -14,11 +14,20 @@ from typing import Any, Literal
 import pydantic
 
 from handrail.agents.certificates import Certificate, check
-from handrail.agents.policy import Policy, load_policy, locate_policy
+from handrail.agents.policy import AnyPolicy, certifiable, load_policy, locate_policy
 from handrail.envs.checks import field_errors
 from handrail.envs.dynamics import Dynamics
 
-LIBRARIES = ("handrail", "gymnasium", "stable-baselines3", "torch", "numpy", "numba", "z3-solver")
+LIBRARIES = (
+    "handrail",
+    "gymnasium",
+    "stable-baselines3",
+    "sb3-contrib",
+    "torch",
+    "numpy",
+    "numba",
+    "z3-solver",
+)
 
 
 @dataclass(frozen=True)
@@ -26,7 +35,7 @@ class Run:
     method: str
     seed: int
     settings: dict[str, Any]
-    policy: Policy
+    policy: AnyPolicy
     training: dict[str, Any]  # `steps`, `collisions` and `seconds`, and what else the method measures
     certificate: Certificate | None = None
     attachments: Sequence[Callable[[Path], Any]] = ()  # each writes into the folder
@@ -59,7 +68,7 @@ def read_run(source: str | PathLike[str], dynamics: Dynamics | None = None) -> R
     policy, certificate = load_policy(folder, dynamics=dynamics), None
     if (folder / "certificate.json").exists():
         certificate = Certificate.load(folder)
-        check(policy, certificate)
+        check(certifiable(policy, "a certificate"), certificate)
     return Run(record.method, record.seed, record.settings, policy, record.training, certificate)
 
 

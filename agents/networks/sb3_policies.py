@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
 from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.torch_layers import FlattenExtractor
@@ -36,7 +37,7 @@ def layers_of(model: Any, normalize: Any) -> list[Layer]:
         normalize = model.get_vec_normalize_env()
 
     layers = [] if normalize is None else _normalization(normalize, observations)
-    layers += torch_modules.layers_of(_actor(policy))
+    layers += actor_layers(policy)
     low, high = actions.low.ravel(), actions.high.ravel()
     if policy.squash_output:  # `unscale_action`, with the same intermediate sum
         return [*layers, Rescale(np.ones_like(low), np.ones_like(low)), Rescale(0.5 * (high - low), low)]
@@ -44,6 +45,11 @@ def layers_of(model: Any, normalize: Any) -> list[Layer]:
     if np.any(clip.low != low) or np.any(clip.high != high):  # its allowance covers float64 limits
         return [*layers, clip, Rescale(np.ones_like(low), np.zeros_like(low))]
     return [*layers, clip]
+
+
+def actor_layers(policy: BasePolicy) -> list[Layer]:
+    """From the observation to the action before it is clipped or unscaled, or to the logits."""
+    return list(torch_modules.layers_of(_actor(policy)))
 
 
 def _boxes(observations: Any, actions: Any) -> tuple[spaces.Box, spaces.Box]:
@@ -77,8 +83,7 @@ def _load_policy(path: Path, normalize: Any) -> BasePolicy:
 
 
 def _actor(policy: Any) -> nn.Module:
-    """From the flattened observation to the action before it is clipped or unscaled."""
-    if type(policy) is ActorCriticPolicy:
+    if type(policy) in (ActorCriticPolicy, MaskableActorCriticPolicy):
         extractor, modules = (
             policy.pi_features_extractor,
             [policy.mlp_extractor.policy_net, policy.action_net],
