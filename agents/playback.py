@@ -10,6 +10,8 @@ import imageio.v2 as imageio
 import numpy as np
 from PIL import Image
 
+from handrail.agents.policy import AnyPolicy, TaskPolicy
+from handrail.agents.tasks import Task
 from handrail.envs import Dynamics, Scene
 from handrail.envs.files import atomic
 from handrail.envs.view import RENDER_METADATA
@@ -22,9 +24,11 @@ FPS = RENDER_METADATA["render_fps"]
 def rendered_env(
     scene: Scene, dynamics: Dynamics, shielded: bool, render_mode: str, **options: Any
 ) -> gym.Env:
-    env = gym.make(
-        "handrail/Workspace-v0", scene=scene, dynamics=dynamics, render_mode=render_mode, **options
-    )
+    return rendered_task(Task(scene=scene, dynamics=dynamics), shielded, render_mode, **options)
+
+
+def rendered_task(task: Task, shielded: bool, render_mode: str, **options: Any) -> gym.Env:
+    env = gym.make(task.env, render_mode=render_mode, **task.keywords() | options)
     if not shielded:
         return env
     from handrail.shield import Shield
@@ -41,6 +45,13 @@ def play_episode(env: gym.Env, driver: Driver, **reset: Any) -> Iterator[dict[st
         _, _, terminated, truncated, info = env.step(driver(env.get_wrapper_attr("state")))
         done = terminated or truncated
         yield info
+
+
+def policy_driver(policy: AnyPolicy, env: gym.Env) -> Driver:
+    """A policy that learned with masks keeps to those of `env`, if that has a shield."""
+    if isinstance(policy, TaskPolicy) and policy.masked and env.has_wrapper_attr("action_masks"):
+        return lambda state: policy.act(state[None], env.get_wrapper_attr("action_masks")())[0]
+    return policy.act_once
 
 
 def random_driver(dynamics: Dynamics, seed: int) -> Driver:

@@ -1,5 +1,6 @@
 """Presents a Gymnasium vector env to Stable-Baselines3."""
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -47,12 +48,12 @@ class _Adapter(VecEnv):
         dones = terminated | truncated
         self._returns += rewards
         self._lengths += 1
-        final_obs, final_info = info.pop("final_obs", observations), info.pop("final_info", {})
-        infos = _rows({**info, "TimeLimit.truncated": truncated & ~terminated}, self.num_envs)
-        finals = _rows(final_info, self.num_envs) if final_info else infos
-        for i in np.flatnonzero(dones):
-            infos[i] |= finals[i]
-            infos[i]["terminal_observation"] = np.copy(final_obs[i])
+        infos = info if isinstance(info, list) else _rows(info, np.arange(self.num_envs))
+        for row, timed_out in zip(infos, (truncated & ~terminated).tolist(), strict=True):
+            row["TimeLimit.truncated"] = timed_out
+        for i in np.flatnonzero(dones).tolist():
+            infos[i] |= infos[i].pop("final_info", {})
+            infos[i]["terminal_observation"] = np.copy(infos[i].pop("final_obs", observations[i]))
             infos[i].setdefault("episode", {"r": float(self._returns[i]), "l": int(self._lengths[i])})
             self._returns[i], self._lengths[i] = 0, 0
         if dones.any() and not self._same_step:
@@ -97,17 +98,23 @@ class _Adapter(VecEnv):
         return next((layer for layer in self._layers() if hasattr(layer, name)), self.envs)
 
 
-def _rows(info: dict[str, Any], count: int) -> list[dict[str, Any]]:
-    """Gymnasium's dict of arrays and masks, as a dict for each env."""
-    rows: list[dict[str, Any]] = [{} for _ in range(count)]
+def _rows(info: dict[str, Any], which: np.ndarray) -> list[dict[str, Any]]:
+    """Gymnasium's dict of arrays and masks, as a dict for each of the envs with these indices."""
+    rows: list[dict[str, Any]] = [{} for _ in range(len(which))]
+    masked: dict[int, tuple[np.ndarray, list[dict[str, Any]]]] = {id(None): (which, rows)}
     for name, values in info.items():
         if name.startswith("_"):
             continue
-        if isinstance(values, dict):
-            values = _rows(values, count)
-        elif values.ndim == 1:
-            values = values.tolist()
         mask = info.get("_" + name)
-        for i in range(count) if mask is None else np.flatnonzero(mask).tolist():
-            rows[i][name] = values[i]
+        if mask is not None and id(mask) not in masked:  # many entries share a mask
+            held = mask[which]
+            masked[id(mask)] = which[held], list(compress(rows, held.tolist()))
+        indices, holders = masked[id(mask)]
+        column = _rows(values, indices) if isinstance(values, dict) else _entries(values[indices])
+        for row, value in zip(holders, column, strict=True):
+            row[name] = value
     return rows
+
+
+def _entries(values: np.ndarray) -> Any:
+    return values.tolist() if values.ndim == 1 else values

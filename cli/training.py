@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+if TYPE_CHECKING:
+    from handrail.agents.tasks import Task
 
 Out = Annotated[Path, typer.Option(help="A new folder for the results.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the run that the folder holds.")]
@@ -12,6 +15,14 @@ Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds all randomn
 SceneFile = Annotated[Path | None, typer.Option(help="A scene file, in place of the H.")]
 DynamicsName = Annotated[
     str | None, typer.Option(help="holonomic, unicycle or inertial. Default: the scene's.")
+]
+Disturbance = Annotated[
+    float | None, typer.Option(help="Each action of a robot is scaled by up to 1 ± this. For the car, m/s².")
+]
+EnvName = Annotated[str, typer.Option(help="workspace, car or intersection, or the id of one.")]
+EnvOptions = Annotated[
+    list[str] | None,
+    typer.Option("--env-option", metavar="NAME=VALUE", help="An option of the env, such as discrete=true."),
 ]
 Changes = Annotated[
     list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change a setting. The value is YAML.")
@@ -39,14 +50,20 @@ def demo(out: Out = Path("runs/demo"), seed: Seed = 0, overwrite: Overwrite = Fa
 
 
 def train(
-    method: Annotated[str, typer.Argument(help="ppo-shield, ppo-penalty, imitation, graceful or certified.")],
+    method: Annotated[
+        str,
+        typer.Argument(
+            help="ppo-shield, ppo-shield-penalty, ppo-penalty, ppo-lagrangian, sac-shield, sac-penalty, "
+            "imitation, graceful or certified."
+        ),
+    ],
     out: Out,
     seed: Seed = 0,
+    env: EnvName = "workspace",
     scene: SceneFile = None,
     dynamics: DynamicsName = None,
-    disturbance: Annotated[
-        float | None, typer.Option(help="Each action is scaled by up to 1 ± this.")
-    ] = None,
+    disturbance: Disturbance = None,
+    env_options: EnvOptions = None,
     changes: Changes = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -59,19 +76,14 @@ def train(
     from handrail.agents import evaluation, methods
     from handrail.agents.runs import new_folder
     from handrail.cli.terminal import progress_bars
-    from handrail.envs.scene import as_scene
-    from handrail.envs.simulator import as_dynamics
 
-    settings = parse_changes(changes)
-    methods.settings_for(method, settings)
-    place = as_scene(scene)
-    moves = as_dynamics(place, dynamics, disturbance)
+    settings, task = parse_changes(changes), task_from(env, scene, dynamics, disturbance, env_options)
     with new_folder(out, overwrite) as folder, progress_bars() as stage:
-        run = methods.train(method, place, moves, seed, settings, stage(f"train {method}"))
-        starts = evaluation.held_out_starts(place, 1000)
+        run = methods.train(method, task, None, seed, settings, stage(f"train {method}"))
+        starts, correction = evaluation.held_out_starts(task, 1000), run.settings.get("correction", "project")
         scores = {
-            f"shield_{'on' if on else 'off'}": evaluation.evaluate(run.policy, starts, on).summary()
-            for on in (False, True)
+            name: evaluation.evaluate(run.policy, starts, shielded, correction).summary()
+            for name, shielded in (("shield_off", False), ("shield_on", True))
         }
         replace(run, training={**run.training, "evaluation": scores}).write(folder)
     for name, score in scores.items():
@@ -99,11 +111,20 @@ def _findings(run: Any) -> Iterator[str]:
         yield f"proved: {proved_bound(run.certificate.summary())}"
 
 
-def parse_changes(changes: list[str] | None) -> dict[str, Any]:
-    return dict(map(_setting, changes or []))
+def task_from(
+    env: str, scene: Path | None, dynamics: str | None, disturbance: float | None, options: list[str] | None
+) -> "Task":
+    from handrail.agents.tasks import Task
+
+    given = {} if disturbance is None else {"disturbance": disturbance}
+    return Task(env, scene, dynamics, parse_changes(options, "--env-option") | given)
 
 
-def _setting(change: str) -> tuple[str, Any]:
+def parse_changes(changes: list[str] | None, flag: str = "--set") -> dict[str, Any]:
+    return dict(_setting(change, flag) for change in changes or [])
+
+
+def _setting(change: str, flag: str) -> tuple[str, Any]:
     import yaml
 
     name, equals, value = change.partition("=")
@@ -112,4 +133,4 @@ def _setting(change: str) -> tuple[str, Any]:
             return name.strip().replace("-", "_"), yaml.safe_load(value)
     except yaml.YAMLError:
         pass
-    raise ValueError(f"--set takes NAME=VALUE with a YAML value, not {change!r}")
+    raise ValueError(f"{flag} takes NAME=VALUE with a YAML value, not {change!r}")
