@@ -1,0 +1,52 @@
+"""Files that handrail 0.1.0 wrote must keep opening. Never rewrite them: a new version gets a new folder."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import shapely
+
+from handrail.agents import load_policy
+from handrail.agents.certificates import Certificate
+from handrail.agents.reach.violations import ViolationBound
+from handrail.agents.runs import read_run
+from handrail.envs import Dynamics, Scene
+
+STORED = Path(__file__).parent / "version-1"
+RUN = STORED / "run"
+
+
+@pytest.mark.parametrize("name", ["scene.yaml", "scene.json"])
+def test_a_scene_keeps_every_field(name):
+    scene = Scene.load(STORED / name)
+    assert scene.workspace.equals(shapely.box(0, 0, 2, 2) - shapely.box(1.25, 1.25, 1.5, 1.5))
+    assert scene.robot.equals(shapely.box(-0.15, -0.1, 0.15, 0.1))
+    assert (scene.goal, scene.tolerance, scene.start) == ((0.5, 1.5, 1), (0.2, 0.3), (1.5, 0.5, 0))
+    limits = {"max_step": (0.05, 0.05, 0.1), "max_acceleration": (0.01, 0.01, 0.02)}
+    assert scene.dynamics == Dynamics("inertial", **limits, disturbance=0.1, drift=(0.001, 0, 0))
+
+
+def test_a_policy_acts_as_it_did():
+    policy = load_policy(RUN)
+    assert (policy.dynamics.name, policy.scene) == ("holonomic", Scene.load(STORED / "scene.yaml"))
+    then = [[0.1490547, 0.3504825, 0.2360874], [-0.4098548, 0.2286585, -0.1960656]]
+    np.testing.assert_allclose(policy.act([[0.5, 0.5, 0], [1.5, 0.75, 2]]), then, atol=1e-5)
+
+
+def test_a_certificate_keeps_its_claims():
+    claims = Certificate.load(RUN).summary()
+    assert (claims["status"], claims["max_penetration"]) == ("bounded", 0.03302001953125)
+    assert (claims["cells"], claims["open_cells"]) == (30008, 19382)
+    assert claims["disturbance_factors"] == [1.1, 0.9, 1.1]
+
+
+def test_a_run_opens_and_its_certificate_still_checks():
+    run = read_run(RUN)
+    assert (run.method, run.seed, run.settings["hidden"]) == ("graceful", 0, [8])
+    assert run.certificate.status == "bounded"
+
+
+def test_a_violation_bound_keeps_its_cells():
+    summary = ViolationBound.load(RUN / "violations.npz").summary()
+    assert (summary["cells"], summary["violating_cells"]) == (58, 52)
+    assert (summary["max_area"], summary["max_depth"]) == pytest.approx((0.22271027, 0.04704101))
