@@ -13,6 +13,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
 from handrail.agents.experiments import jsc_learners
 from handrail.agents.experiments.jsc_figure import draw_jsc
+from handrail.agents.experiments.studies import require_plan
 from handrail.agents.runs import write_record
 from handrail.agents.training.imitation import Progress, no_progress
 from handrail.shield import ShieldWarning, VectorShield
@@ -133,10 +134,7 @@ def run_jsc(
     stage: Callable[[str], Progress] = lambda name: no_progress,
 ) -> dict[str, Any]:
     """Train each variant at each fault level, and write `results.json` and `jsc.png` into `folder`."""
-    if not studies or not set(studies) <= STUDIES.keys():
-        raise ValueError(f"the studies are {', '.join(STUDIES)}, not {', '.join(studies) or 'none'}")
-    if seeds < 1 or (steps is not None and steps < 1):
-        raise ValueError("seeds and steps must be at least 1")
+    require_plan(studies, STUDIES, seeds, steps)
     record: dict[str, Any] = {"seeds": seeds, "studies": {}}
     for name in dict.fromkeys(studies):
         study, progress, rows = STUDIES[name], stage(name), []

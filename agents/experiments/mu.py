@@ -12,6 +12,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
 from handrail.agents.experiments.jsc_learners import Grid, car_grid, q_learning
 from handrail.agents.experiments.mu_figure import draw_mu
+from handrail.agents.experiments.studies import require_plan
 from handrail.agents.runs import write_record
 from handrail.agents.training.imitation import Progress, no_progress
 from handrail.envs.intersection_simulator import MODES
@@ -77,7 +78,7 @@ def variants(study: Study) -> dict[str, dict[str, Any] | None]:
     }
 
 
-class Episodes(VectorWrapper):
+class EpisodeLog(VectorWrapper):
     """Logs each episode of a same-step env. With `truth`, it tells the shield which model is true."""
 
     def __init__(self, envs: VectorEnv, truth: Callable[[Any], np.ndarray] | None = None) -> None:
@@ -135,7 +136,7 @@ def train_once(study: Study, variant: str, seed: int, steps: int) -> dict[str, f
     envs = gym.make_vec(study.env, ENVS, autoreset_mode=AutoresetMode.SAME_STEP, **study.options)
     if (options := variants(study)[variant]) is not None:
         envs = VectorShield(envs, **options)
-    episodes = Episodes(envs, study.truth if variant == TOLD else None)
+    episodes = EpisodeLog(envs, study.truth if variant == TOLD else None)
     with warnings.catch_warnings(action="ignore", category=ShieldWarning):  # wrong models are deliberate
         q_learning(episodes, steps, seed * ENVS, study.grid, sees_masks=True)
     return episodes.summary()
@@ -149,10 +150,7 @@ def run_mu(
     stage: Callable[[str], Progress] = lambda name: no_progress,
 ) -> dict[str, Any]:
     """Train behind each variant, and write `results.json` and `mu.png` into `folder`."""
-    if not studies or not set(studies) <= STUDIES.keys():
-        raise ValueError(f"the studies are {', '.join(STUDIES)}, not {', '.join(studies) or 'none'}")
-    if seeds < 1 or steps < 1:
-        raise ValueError("seeds and steps must be at least 1")
+    require_plan(studies, STUDIES, seeds, steps)
     record: dict[str, Any] = {"seeds": seeds, "steps": steps, "studies": {}}
     for name in dict.fromkeys(studies):
         study, progress, rows = STUDIES[name], stage(name), dict[str, Any]()

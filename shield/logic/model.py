@@ -7,25 +7,19 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from handrail.shield.logic.arithmetic import approximate, decimal
 from handrail.shield.logic.definitions import suggestion
 from handrail.shield.logic.limits import Unsupported
-from handrail.shield.logic.polynomial import excess
 from handrail.shield.logic.printer import formula_lines
+from handrail.shield.logic.rounds import Clock, assigned_first, clock_of, read_first
 from handrail.shield.logic.syntax import (
-    COMPARISONS,
-    ONE,
     PIECEWISE,
-    QUANTIFIERS,
     TRUE,
-    ZERO,
     Node,
     all_of,
     conjuncts,
     connected,
     find,
     negate,
-    operands,
     quantify,
     walk,
     written,
@@ -49,24 +43,6 @@ _OUTSIDE = {
     "call": "the function `{}` is transcendental, or has no definition",
     "'": "it has a differential symbol outside an ODE",
 }
-
-
-@dataclass(frozen=True)
-class Clock:
-    """A variable that each round resets to 0 and that runs at rate 1, and the most that it may reach."""
-
-    name: str
-    bound: Node | None = None
-    strict: bool = False
-
-    def allows(self, period: float, values: Mapping[str, float]) -> bool:
-        """Whether a round may last `period`, given values for the names in `bound.free`."""
-        if self.bound is None:
-            return True
-        bound = approximate(
-            self.bound, {name: decimal(name, values[name]) for name in self.bound.free & values.keys()}
-        )
-        return COMPARISONS["<" if self.strict else "<="](decimal("period", period), bound)
 
 
 @dataclass(frozen=True)
@@ -146,7 +122,7 @@ class Model:
     @property
     def reads(self) -> tuple[str, ...]:
         """The names, constants included, that some path of a round reads before it writes them."""
-        read = _reads(self.loop.parts[0], frozenset())[0]
+        read = read_first(self.loop.parts[0])
         return tuple(name for name in self.names if name in read)
 
     @property
@@ -157,7 +133,7 @@ class Model:
     @property
     def controls(self) -> tuple[str, ...]:
         """The variables that a round may assign before its first ODE, disturbances and clock included."""
-        return tuple(dict.fromkeys(_assigned_first(self.loop.parts[0])[0]))
+        return tuple(dict.fromkeys(assigned_first(self.loop.parts[0])[0]))
 
     @property
     def evolving(self) -> tuple[str, ...]:
@@ -167,19 +143,7 @@ class Model:
     @property
     def clock(self) -> Clock | None:
         """The clock that the ODEs share, if any. Its bound is the least that any branch puts on any clock."""
-        body, clocks, limits = self.loop.parts[0], [], []
-        odes = find(body, "ode")
-        for name in self.evolving:
-            sets = [it for it in find(body, ":=", ":*") if it.name == name]
-            ticks = all(Node("rate", (ONE,), name) in ode.parts[0].parts for ode in odes)
-            if ticks and name not in self.reads and all(it.parts == (ZERO,) for it in sets):
-                clocks.append(Clock(name))
-                limits += [it for ode in _last_odes(body) for it in _limits(name, ode, self.evolving)]
-        if not limits:
-            return clocks[0] if clocks else None
-        bounds = dict.fromkeys(it.bound for it in limits if it.bound)
-        least = functools.reduce(lambda first, second: Node("call", (first, second), "min"), bounds)
-        return Clock(limits[0].name, least, any(it.strict for it in limits))
+        return clock_of(self.loop.parts[0], self.evolving)
 
     def check_constants(self, values: Mapping[str, float]) -> None:
         """Raise a `ValueError` that names the assumption, if no initial state has these values."""
@@ -284,61 +248,3 @@ def _compiled(
 def _without_annotations(node: Node) -> Node:
     parts = node.parts[: {"loop": 1, "ode": 2}.get(node.op)]
     return node.with_parts(map(_without_annotations, parts)) if node.ops & {"loop", "ode"} else node
-
-
-def _limits(clock: str, ode: Node, evolving: tuple[str, ...]) -> list[Clock]:
-    limits = []
-    for condition in conjuncts(ode.parts[1]):
-        if condition.op in ("<", "<=", ">=", ">"):
-            match excess(condition).coefficients(clock):
-                case [room, slope] if slope.constant is not None and slope.constant < 0:
-                    bound = (room * (-1 / slope.constant)).node()
-                    if bound.free.isdisjoint(evolving):
-                        limits.append(Clock(clock, bound, strict="=" not in condition.op))
-    return limits
-
-
-def _last_odes(program: Node) -> list[Node]:
-    """The ODEs that no other follows, on some path."""
-    if program.op == "++":
-        return [ode for branch in program.parts for ode in _last_odes(branch)]
-    odes = [program] if program.op == "ode" else []
-    for part in program.parts if program.op == ";" else ():
-        odes = (odes if _assigned_first(part)[1] else []) + _last_odes(part)
-    return odes
-
-
-def _reads(node: Node, done: frozenset[str]) -> tuple[set[str], frozenset[str]]:
-    """What is read that is not among the `done` writes, and what is surely written afterwards."""
-    read = set[str]()
-    match node:
-        case Node(";" | "box", parts):
-            for part in parts:
-                more, done_after = _reads(part, done)
-                read, done = read | more, done_after
-            return read, done
-        case Node("++", branches):
-            results = [_reads(branch, done) for branch in branches]
-            return read.union(*(more for more, _ in results)), frozenset.intersection(
-                *(it for _, it in results)
-            )
-        case Node("variable" | "rate", name=name):
-            read = {name} - done
-    inner = done | {node.name} if node.op in QUANTIFIERS else done
-    read = read.union(*(_reads(part, inner)[0] for part in node.parts[: 2 if node.op == "ode" else None]))
-    return read, done | {node.name} if node.op in (":=", ":*") else done
-
-
-def _assigned_first(program: Node) -> tuple[list[str], bool]:
-    """What is assigned before an ODE, and whether some path gets through with no ODE."""
-    if program.op == "++":
-        results = [_assigned_first(branch) for branch in program.parts]
-        return [name for names, _ in results for name in names], any(through for _, through in results)
-    if program.op != ";":
-        return [program.name] if program.op in (":=", ":*") else [], program.op != "ode"
-    assigned = []
-    for names, through in map(_assigned_first, operands(program, ";")):
-        assigned += names
-        if not through:
-            return assigned, False
-    return assigned, True
