@@ -25,8 +25,9 @@ from handrail.agents.reach.forms import (
     shifted,
     spread,
 )
+from handrail.agents.reach.nearby import box_tree, next_run, square
 from handrail.envs.compiled import entry, kernel
-from handrail.envs.polygons import ring_points
+from handrail.envs.polygons import edges_of, ring_points
 from handrail.envs.scene import Scene
 
 # A row of an outline: a vertex, the unit vectors along its two edges, the length of the one ahead,
@@ -39,6 +40,7 @@ class Outlines(NamedTuple):
     robot: np.ndarray
     walls: np.ndarray
     radius: float  # of the robot, about its origin
+    wall_tree: np.ndarray  # the walls' `box_tree`
 
 
 class Motion(NamedTuple):
@@ -54,8 +56,9 @@ class Motion(NamedTuple):
 @lru_cache(maxsize=4)
 def outlines_of(scene: Scene) -> Outlines:
     robot = _outline(shapely.orient_polygons(scene.robot))
-    walls = _outline(shapely.orient_polygons(scene.workspace, exterior_cw=True))
-    return Outlines(robot, walls, float(np.hypot(robot[:, X], robot[:, Y]).max()))
+    workspace = shapely.orient_polygons(scene.workspace, exterior_cw=True)
+    radius = float(np.hypot(robot[:, X], robot[:, Y]).max())
+    return Outlines(robot, _outline(workspace), radius, box_tree(edges_of(workspace)))
 
 
 def _outline(polygon: shapely.Polygon) -> np.ndarray:
@@ -140,7 +143,11 @@ def _no_vertex_enters(motion: Motion, moving: np.ndarray, fixed: np.ndarray, mar
 
 @kernel
 def _step_is_harmless(
-    outlines: Outlines, start: tuple[Form, Form, Form], step: tuple[Form, Form, Form], margin: float
+    outlines: Outlines,
+    walls: np.ndarray,
+    start: tuple[Form, Form, Form],
+    step: tuple[Form, Form, Form],
+    margin: float,
 ) -> bool:
     """Walks through the step. A slice that fails is halved, until it moves less than the cell is wide."""
     width = spread(start[0]) + spread(start[1]) + outlines.radius * spread(start[2])
@@ -151,8 +158,8 @@ def _step_is_harmless(
         origin = plus_product(start[0], 1.0, time, step[0]), plus_product(start[1], 1.0, time, step[1])
         cos, sin = cos_and_sin(plus_product(start[2], 1.0, time, step[2]))
         motion = Motion(origin, cos, sin, (step[0], step[1]), step[2])
-        if _no_vertex_enters(motion, outlines.robot, outlines.walls, margin) and _no_vertex_enters(
-            _inverse(motion), outlines.walls, outlines.robot, margin
+        if _no_vertex_enters(motion, outlines.robot, walls, margin) and _no_vertex_enters(
+            _inverse(motion), walls, outlines.robot, margin
         ):
             done += duration
             duration = min(2 * duration, 1 - done)
@@ -164,18 +171,20 @@ def _step_is_harmless(
 
 
 @kernel
-def _walls_near(walls: np.ndarray, x: float, y: float, reach: float, near: np.ndarray) -> int:
+def _walls_near(outlines: Outlines, x: float, y: float, reach: float, margin: float, near: np.ndarray) -> int:
     """Copy the walls within `reach` of (x, y) into `near`, relative to that point, and count them."""
-    count = 0
-    for j in range(len(walls)):
-        start_x, start_y = walls[j, X] - x, walls[j, Y] - y
-        ahead_x, ahead_y = walls[j, AHEAD_X], walls[j, AHEAD_Y]
-        along = min(max(-start_x * ahead_x - start_y * ahead_y, 0.0), walls[j, LENGTH])
-        if (start_x + along * ahead_x) ** 2 + (start_y + along * ahead_y) ** 2 <= reach * reach:
-            for column in range(walls.shape[1]):
-                near[count, column] = walls[j, column]
-            near[count, X], near[count, Y] = start_x, start_y
-            count += 1
+    walls, box, count, last = outlines.walls, square(x, y, reach + margin), 0, 0
+    while last < len(walls):
+        first, last = next_run(outlines.wall_tree, len(walls), last, box)
+        for j in range(first, last):
+            start_x, start_y = walls[j, X] - x, walls[j, Y] - y
+            ahead_x, ahead_y = walls[j, AHEAD_X], walls[j, AHEAD_Y]
+            along = min(max(-start_x * ahead_x - start_y * ahead_y, 0.0), walls[j, LENGTH])
+            if (start_x + along * ahead_x) ** 2 + (start_y + along * ahead_y) ** 2 <= reach * reach:
+                for column in range(walls.shape[1]):
+                    near[count, column] = walls[j, column]
+                near[count, X], near[count, Y] = start_x, start_y
+                count += 1
     return count
 
 
@@ -188,9 +197,7 @@ def are_closed(outlines: Outlines, states: np.ndarray, steps: np.ndarray, margin
         step = form_at(steps, i, 0), form_at(steps, i, 1), form_at(steps, i, 2)
         travel = math.hypot(spread(x) + magnitude(step[0]), spread(y) + magnitude(step[1]))
         if math.isfinite(travel + magnitude(step[2])):
-            count = _walls_near(outlines.walls, x.centre, y.centre, outlines.radius + travel + margin, near)
+            count = _walls_near(outlines, x.centre, y.centre, outlines.radius + travel + margin, margin, near)
             start = shifted(x, -x.centre, 0.0), shifted(y, -y.centre, 0.0), heading
-            closed[i] = _step_is_harmless(
-                Outlines(outlines.robot, near[:count], outlines.radius), start, step, margin
-            )
+            closed[i] = _step_is_harmless(outlines, near[:count], start, step, margin)
     return closed

@@ -27,7 +27,7 @@ from handrail.agents.reach.steps import (
 )
 from handrail.envs.compiled import entry, kernel
 from handrail.envs.dynamics import Dynamics
-from handrail.envs.geometry import Pose, Step, World, pose_at, squared_distance_to_wall
+from handrail.envs.geometry import Pose, Step, World, pose_at
 from handrail.envs.scene import Scene
 
 TICKS = 2**10  # the shortest slices of a step
@@ -95,15 +95,14 @@ def excess_bounds(policy: Policy, steps: int, low: np.ndarray, high: np.ndarray)
 
 
 @kernel
-def _depth_range(world: World, part: np.ndarray, x: float, y: float) -> tuple[float, float]:
+def _depth_range(
+    world: World, wall_tree: np.ndarray, part: np.ndarray, x: float, y: float
+) -> tuple[float, float]:
     """The greatest depth of a convex part of an obstacle is between these two. A vertex attains the first."""
     attained = 0.0
     for k in range(len(part)):
-        nearest = math.inf
-        for wall in range(len(world.walls)):
-            nearest = min(nearest, squared_distance_to_wall(world, wall, x + part[k, 0], y + part[k, 1]))
-        attained = max(attained, nearest)
-    return math.sqrt(attained), depth_bound(world, part, x, y)
+        attained = max(attained, depth_bound(world, wall_tree, part[k : k + 1], x, y, attained))
+    return attained, depth_bound(world, wall_tree, part, x, y, 0.0)
 
 
 @entry
@@ -123,7 +122,7 @@ def footprint_depth(
         parts = parts_outside(obstacles, over_footprint(world, piece, centre, half), centre.x, centre.y)
         while parts:
             part = parts.pop()
-            least, bound = _depth_range(world, part, centre.x, centre.y)
+            least, bound = _depth_range(world, obstacles.wall_tree, part, centre.x, centre.y)
             attained = max(attained, least)
             if bound + world.touch <= max(enough, worst) or bound <= least + resolution:
                 worst = max(worst, bound + world.touch)

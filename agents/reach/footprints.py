@@ -12,6 +12,7 @@ import numpy as np
 import shapely
 
 from handrail.agents.reach.convex import area_of, clip, rectangle
+from handrail.agents.reach.nearby import bounding_boxes, box_tree, misses, next_run, square
 from handrail.envs.compiled import entry, kernel
 from handrail.envs.geometry import (
     Pose,
@@ -34,6 +35,8 @@ class Obstacles(NamedTuple):
     triangles: np.ndarray  # (n, 3, 2), counter-clockwise
     boxes: np.ndarray  # (n, 4): left, bottom, right, top
     frame: tuple[float, float, float, float]
+    tree: np.ndarray  # the triangles' `box_tree`
+    wall_tree: np.ndarray  # that of `World.walls`
 
 
 @lru_cache(maxsize=4)
@@ -42,7 +45,8 @@ def obstacles_of(scene: Scene) -> Obstacles:
     margin = max(right - left, top - bottom) + 4 * scene.world().radius
     frame = (left - margin, bottom - margin, right + margin, top + margin)
     triangles = blocked_triangles(shapely.box(*frame), scene.workspace, ())
-    return Obstacles(triangles, np.hstack([triangles.min(axis=1), triangles.max(axis=1)]), frame)
+    walls = scene.world().walls[:, :4].reshape(-1, 2, 2)
+    return Obstacles(triangles, bounding_boxes(triangles), frame, box_tree(triangles), box_tree(walls))
 
 
 @kernel
@@ -95,33 +99,55 @@ def parts_outside(obstacles: Obstacles, polygon: np.ndarray, x: float, y: float)
         return parts
     left, right = x + polygon[:, 0].min(), x + polygon[:, 0].max()
     bottom, top = y + polygon[:, 1].min(), y + polygon[:, 1].max()
-    boxes, triangles = obstacles.boxes, obstacles.triangles
-    for i in range(len(boxes)):
-        if boxes[i, 0] > right or boxes[i, 2] < left or boxes[i, 1] > top or boxes[i, 3] < bottom:
-            continue
-        part = polygon
-        for k in range(3):
-            x0, y0 = triangles[i, k - 1, 0], triangles[i, k - 1, 1]
-            out_x, out_y = triangles[i, k, 1] - y0, x0 - triangles[i, k, 0]
+    box, triangles, last = (left, bottom, right, top), obstacles.triangles, 0
+    while last < len(triangles):
+        first, last = next_run(obstacles.tree, len(triangles), last, box)
+        for i in range(first, last):
+            if misses(obstacles.boxes, i, box):
+                continue
+            part = polygon
+            for k in range(3):
+                x0, y0 = triangles[i, k - 1, 0], triangles[i, k - 1, 1]
+                out_x, out_y = triangles[i, k, 1] - y0, x0 - triangles[i, k, 0]
+                if len(part):
+                    part = clip(part, out_x, out_y, out_x * (x0 - x) + out_y * (y0 - y))
             if len(part):
-                part = clip(part, out_x, out_y, out_x * (x0 - x) + out_y * (y0 - y))
-        if len(part):
-            parts.append(part)
+                parts.append(part)
     return parts
 
 
 @kernel
-def depth_bound(world: World, part: np.ndarray, x: float, y: float) -> float:
-    """No point of `part` is farther than this from a wall: distance to one wall peaks at a vertex."""
-    least = math.inf
-    for wall in range(len(world.walls)):
-        farthest = 0.0
-        for k in range(len(part)):
-            farthest = max(farthest, squared_distance_to_wall(world, wall, x + part[k, 0], y + part[k, 1]))
-            if farthest >= least:
-                break
-        least = min(least, farthest)
-    return math.sqrt(least)
+def _farthest_vertex(world: World, wall: int, part: np.ndarray, x: float, y: float, limit: float) -> float:
+    """The greatest squared distance from a vertex to the wall, or the first that reaches `limit`."""
+    farthest = 0.0
+    for k in range(len(part)):
+        farthest = max(farthest, squared_distance_to_wall(world, wall, x + part[k, 0], y + part[k, 1]))
+        if farthest >= limit:
+            break
+    return farthest
+
+
+@kernel
+def depth_bound(
+    world: World, wall_tree: np.ndarray, part: np.ndarray, x: float, y: float, enough: float
+) -> float:
+    """No point of `part` is farther than this from a wall: distance to one wall peaks at a vertex.
+
+    Any wall gives a bound. The search widens until it has the best, or one that is at most `enough`.
+    """
+    least, reach = math.inf, world.radius
+    while len(part):
+        box, last = square(x + part[0, 0], y + part[0, 1], reach + world.touch), 0
+        while last < len(world.walls):
+            first, last = next_run(wall_tree, len(world.walls), last, box)
+            for wall in range(first, last):
+                least = min(least, _farthest_vertex(world, wall, part, x, y, least))
+                if least <= enough * enough:
+                    return math.sqrt(least)
+        if not math.sqrt(least) > reach:
+            return math.sqrt(least)
+        reach = min(math.sqrt(least), 4 * reach)
+    return 0.0
 
 
 @kernel
@@ -151,12 +177,24 @@ def violation_bounds(
             footprint = over_footprint(world, piece, centre, half)
             for part in parts_outside(obstacles, footprint, centre.x, centre.y):
                 areas[i] += abs(area_of(part))
-                depths[i] = max(depths[i], depth_bound(world, part, centre.x, centre.y) + world.touch)
+                depth = depth_bound(world, obstacles.wall_tree, part, centre.x, centre.y, 0.0)
+                depths[i] = max(depths[i], depth + world.touch)
     return areas, depths
 
 
 @kernel
-def _vertex_stays_outside(world: World, centre: Pose, half: Step) -> bool:
+def _far_from_walls(world: World, wall_tree: np.ndarray, x: float, y: float, distance: float) -> bool:
+    box, last = square(x, y, distance + world.touch), 0
+    while last < len(world.walls):
+        first, last = next_run(wall_tree, len(world.walls), last, box)
+        for wall in range(first, last):
+            if not squared_distance_to_wall(world, wall, x, y) > distance * distance:
+                return False
+    return True
+
+
+@kernel
+def _vertex_stays_outside(world: World, wall_tree: np.ndarray, centre: Pose, half: Step) -> bool:
     """A thin robot's under-approximation is empty, but a vertex may be deeper in a wall than it can move."""
     for corner in range(len(world.corners)):
         arm_x, arm_y = rotated(centre, world.corners[corner, 0], world.corners[corner, 1])
@@ -164,10 +202,7 @@ def _vertex_stays_outside(world: World, centre: Pose, half: Step) -> bool:
         if contains_point(world, x, y):
             continue
         moves = math.hypot(half[0], half[1]) + world.corners[corner, 2] * half[2] + 4 * world.touch
-        for wall in range(len(world.walls)):
-            if not squared_distance_to_wall(world, wall, x, y) > moves * moves:
-                break
-        else:
+        if _far_from_walls(world, wall_tree, x, y, moves):
             return True
     return False
 
@@ -178,7 +213,7 @@ def wholly_unsafe(world: World, obstacles: Obstacles, low: np.ndarray, high: np.
     unsafe = np.zeros(len(low), np.bool_)
     for i in range(len(low)):
         centre, half = _centre_and_half(low, high, i)
-        unsafe[i] = _vertex_stays_outside(world, centre, half)
+        unsafe[i] = _vertex_stays_outside(world, obstacles.wall_tree, centre, half)
         for piece in range(0 if unsafe[i] else len(world.pieces) - 1):
             footprint = under_footprint(world, piece, centre, half)
             for part in parts_outside(obstacles, footprint, centre.x, centre.y):
