@@ -10,6 +10,7 @@ import shapely
 from numpy.typing import ArrayLike
 
 from handrail.envs.scene import Scene
+from handrail.envs.screen import lettering
 
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 import pygame
@@ -61,13 +62,9 @@ def draw_moment(scene: Scene, moment: "Moment") -> pygame.Surface:
 
 def draw_status(surface: pygame.Surface, words: list[tuple[str, Colour]]) -> None:
     """Write coloured words along the bottom of a frame."""
-    pygame.font.init()
-    font, left = pygame.font.Font(None, 26), MARGIN
+    left = MARGIN
     for word, colour in words:
-        left = (
-            surface.blit(font.render(word, True, colour), (left, surface.get_height() - STATUS_BAR)).right
-            + 14
-        )
+        left = surface.blit(lettering(word, 26, colour), (left, surface.get_height() - STATUS_BAR)).right + 14
 
 
 @lru_cache(maxsize=4)

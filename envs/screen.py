@@ -1,5 +1,6 @@
 """Shows a pygame surface in a window, or hands it over as an array."""
 
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -40,8 +41,9 @@ class Screen:
             pygame.event.pump()
             self._clock.tick(self.fps)
             pygame.display.flip()
-        pixels = np.frombuffer(bytearray(pygame.image.tobytes(surface, "RGB")), np.uint8)
-        return pixels.reshape(surface.get_height(), surface.get_width(), 3)
+        pixels = np.empty((surface.get_height(), surface.get_width(), 3), np.uint8)
+        pygame.image.frombuffer(pixels.data, surface.get_size(), "RGB").blit(surface, (0, 0))
+        return pixels
 
     def close(self) -> None:
         if self._clock is not None:
@@ -51,14 +53,23 @@ class Screen:
             self._clock = None
 
 
-def _draw_labels(surface: Any, labels: list[Label]) -> None:
+@lru_cache(maxsize=1024)
+def lettering(text: str, size: int, colour: tuple[int, int, int], struck: bool = False) -> Any:
+    """A surface with this text, shared between callers. Unlike a font, it outlives `pygame.quit`."""
     import pygame
 
     pygame.font.init()
-    font, left, top = pygame.font.Font(None, 22), 8, 6
+    font = pygame.font.Font(None, size)
+    font.set_strikethrough(struck)
+    return font.render(text, True, colour)
+
+
+def _draw_labels(surface: Any, labels: list[Label]) -> None:
+    import pygame
+
+    left, top = 8, 6
     for text, tone in labels:
-        font.set_strikethrough(tone == "struck")
-        words = font.render(text, True, (255, 255, 255))
+        words = lettering(text, 22, (255, 255, 255), tone == "struck")
         if left > 8 and left + words.get_width() + 12 > surface.get_width():
             left, top = 8, top + 26
         chip = pygame.draw.rect(
