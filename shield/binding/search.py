@@ -6,16 +6,18 @@ A search has fixed actions, `landmarks`, and a `table` of the values that they c
 """
 
 import itertools
+import math
 from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from handrail.envs.compiled import entry, kernel
 from handrail.shield.binding.actions import BoxActions, DiscreteActions
 
 Allows = Callable[[np.ndarray, np.ndarray], np.ndarray]
 SCATTERED, MOST_NAMED, SAMPLES = 128, 64, 32
-SECTIONS = np.arange(1, 9) / 9
-SECTION_ROUNDS, TURNS = 6, 40
+SECTIONS, SECTION_ROUNDS = 9, 6
+ANGLES = np.geomspace(1, 0.01, 40).tolist()
 
 
 class DiscreteSearch:
@@ -50,19 +52,16 @@ class BoxSearch:
         ]
         self.landmarks = actions.snapped(np.array(points + self._meaning(named, np.array(points))))
         self.table = actions.chosen(self.landmarks)
-        self._noise = generator.normal(size=(TURNS, 8 * size, size)) / np.sqrt(size)
-        self._gains = generator.uniform(size=(TURNS, 8 * size, 1))
+        self._noise = generator.normal(size=(len(ANGLES), 8 * size, size)) / np.sqrt(size)
+        self._gains = generator.uniform(size=(len(ANGLES), 8 * size))
 
     def nearest(
         self, allows: Allows, which: np.ndarray, wanted: np.ndarray, fallback: np.ndarray
     ) -> np.ndarray:
         """The nearest allowed landmark or fallback, moved towards the wanted action as far as allowed."""
-        distances = np.linalg.norm(self.landmarks - wanted[:, None], axis=2)
-        distances[~allows(which, self.table)] = np.inf
-        best, least = self.landmarks[distances.argmin(axis=1)], distances.min(axis=1)
-        closer = self._passes(allows, which, fallback[:, None])[:, 0]
-        closer &= np.linalg.norm(fallback - wanted, axis=1) < least
-        best[closer] = fallback[closer]
+        best, least = self.landmarks[:1].repeat(len(which), axis=0), np.full(len(which), np.inf)
+        _take_nearer(best, least, self.landmarks[None], allows(which, self.table), wanted)
+        _take_nearer(best, least, fallback[:, None], self._passes(allows, which, fallback[:, None]), wanted)
         best = self._advanced(allows, which, best, wanted)
         if wanted.shape[1] > 1:
             best = self._turned(allows, which, best, wanted)
@@ -85,31 +84,18 @@ class BoxSearch:
 
     def _advanced(self, allows: Allows, which: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
         """The allowed point nearest to `end` that repeated division of the line from `start` finds."""
-        rows, span = np.arange(len(which)), end - start
+        best, span = start.copy(), end - start
         for division in range(SECTION_ROUNDS):
-            shares = np.append(SECTIONS, 1.0) if division == 0 else SECTIONS
-            points = self._actions.snapped(start[:, None] + shares[::-1, None] * span[:, None])
-            passes = self._passes(allows, which, points)
-            last = passes.argmax(axis=1)
-            start = np.where(passes[rows, last, None], points[rows, last], start)
-            span = span * SECTIONS[0] * (start != end)
-        return start
+            points = self._actions.snapped(_sections(best, span, division == 0))
+            _take_first(best, span, points, self._passes(allows, which, points), end)
+        return best
 
     def _turned(self, allows: Allows, which: np.ndarray, best: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """Slide along the edge of the allowed set: try nearer points at ever smaller angles to the best."""
-        rows = np.arange(len(which))
-        for angle, noise, gain in zip(np.geomspace(1, 0.01, TURNS), self._noise, self._gains, strict=True):
-            offset = (best - wanted)[:, None]
-            radius = np.linalg.norm(offset, axis=2, keepdims=True)
-            ways = offset + angle * radius * noise
-            ways *= (
-                radius * (1 - gain * angle**2 / 2) / (np.linalg.norm(ways, axis=2, keepdims=True) + 1e-300)
-            )
-            points = self._actions.snapped(wanted[:, None] + ways)
-            distances = np.linalg.norm(points - wanted[:, None], axis=2)
-            distances[~self._passes(allows, which, points)] = np.inf
-            nearest = distances.argmin(axis=1)
-            best = np.where(distances[rows, nearest, None] < radius[:, 0], points[rows, nearest], best)
+        best, radii = best.copy(), np.linalg.norm(best - wanted, axis=1)
+        for angle, noise, gains in zip(ANGLES, self._noise, self._gains, strict=True):
+            points = self._actions.snapped(_swung(best, radii, wanted, angle, noise, gains))
+            _take_nearer(best, radii, points, self._passes(allows, which, points), wanted)
         return best
 
     def _meaning(self, named: Mapping[str, list[float]], points: np.ndarray) -> list[np.ndarray]:
@@ -132,3 +118,75 @@ class BoxSearch:
 
 def _random_true(mask: np.ndarray, generator: np.random.Generator) -> np.ndarray:
     return np.where(mask, generator.random(mask.shape), -1).argmax(axis=1)
+
+
+@kernel
+def _distance(first: np.ndarray, second: np.ndarray) -> float:
+    total = 0.0
+    for k in range(len(first)):
+        total += (first[k] - second[k]) ** 2
+    return math.sqrt(total)
+
+
+@kernel
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    for k in range(len(source)):
+        target[k] = source[k]
+
+
+@entry(_nrt=False)
+def _take_nearer(
+    best: np.ndarray, least: np.ndarray, points: np.ndarray, passes: np.ndarray, wanted: np.ndarray
+) -> None:
+    """Update each env's `best` and its distance `least`. `points` are for each env, or one set for all."""
+    for i in range(len(best)):
+        own = points[i % len(points)]
+        for j in range(len(own)):
+            distance = _distance(own[j], wanted[i]) if passes[i, j] else math.inf
+            if distance < least[i]:
+                least[i] = distance
+                _copy(own[j], best[i])
+
+
+@entry
+def _sections(start: np.ndarray, span: np.ndarray, with_end: bool) -> np.ndarray:
+    """The points that divide each span into `SECTIONS`, the farthest first."""
+    points = np.empty((len(start), SECTIONS - 1 + with_end, start.shape[1]))
+    for i, j, k in np.ndindex(points.shape):
+        points[i, j, k] = start[i, k] + (points.shape[1] - j) / SECTIONS * span[i, k]
+    return points
+
+
+@entry(_nrt=False)
+def _take_first(
+    best: np.ndarray, span: np.ndarray, points: np.ndarray, passes: np.ndarray, end: np.ndarray
+) -> None:
+    """Move each `best` to its first point that passes, and narrow its span to the section beyond."""
+    for i in range(len(best)):
+        for j in range(points.shape[1]):
+            if passes[i, j]:
+                _copy(points[i, j], best[i])
+                break
+        for k in range(best.shape[1]):
+            span[i, k] *= (best[i, k] != end[i, k]) / SECTIONS
+
+
+@entry
+def _swung(
+    best: np.ndarray,
+    radii: np.ndarray,
+    wanted: np.ndarray,
+    angle: float,
+    noise: np.ndarray,
+    gains: np.ndarray,
+) -> np.ndarray:
+    """Points about `angle` from `best` as seen from `wanted`, and a little nearer to it."""
+    points, origin = np.empty((len(best), len(noise), best.shape[1])), np.zeros(best.shape[1])
+    for i, j in np.ndindex(points.shape[:2]):
+        way = points[i, j]
+        for k in range(len(way)):
+            way[k] = best[i, k] - wanted[i, k] + angle * radii[i] * noise[j, k]
+        scale = radii[i] * (1 - gains[j] * angle**2 / 2) / (_distance(way, origin) + 1e-300)
+        for k in range(len(way)):
+            way[k] = wanted[i, k] + scale * way[k]
+    return points
