@@ -1,22 +1,21 @@
-"""How handrail compiles with numba, and where it keeps the result."""
+"""How handrail compiles with numba."""
 
 import hashlib
-import os
 import sys
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-import platformdirs
-from numba.extending import is_jitted
+from numba.core.dispatcher import Dispatcher
+from numba.core.extending import _Intrinsic
+
+from handrail.envs.cache import CodeCache, cache_folder
+
+__all__ = ["cache_folder", "entry", "kernel"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def cache_folder() -> Path:
-    """Home of compiled code and generated monitors: `$HANDRAIL_CACHE`, or the user's cache folder."""
-    return Path(os.environ.get("HANDRAIL_CACHE") or platformdirs.user_cache_path("handrail"))
 
 
 def kernel(function: Function) -> Function:
@@ -24,31 +23,48 @@ def kernel(function: Function) -> Function:
 
     Only code that is compiled without them too (`_nrt=False`) may get an array back from it.
     """
-    options: Any = {"_nrt": False, "error_model": "numpy", "forceinline": True}
-    return cast(Function, numba.njit(function, **options))
+    return cast(Function, _jit(function, _nrt=False, forceinline=True))
 
 
 def entry(function: Function | None = None, **options: Any) -> Any:
     """Compile a function that Python calls, and cache it on disk. `options` go to `numba.njit`.
 
-    numba's own cache misses a change to a kernel in another file. This one is named by every
-    source file that the function can reach, so stale code never runs.
+    numba's own cache misses a change to a kernel or a constant in another file. This one is named by the
+    source and the constants of every module whose compiled code the function can reach.
     """
     if function is None:
         return lambda later: entry(later, **options)
-    sources = sorted(_modules_reached(function.__module__, set()))
-    digest = hashlib.sha256(b"".join(Path(str(sys.modules[name].__file__)).read_bytes() for name in sources))
-    config: Any = numba.config
-    users_folder, config.CACHE_DIR = config.CACHE_DIR, str(cache_folder() / "numba" / digest.hexdigest()[:16])
-    try:
-        return numba.njit(function, **{"cache": True, "error_model": "numpy", **options})
-    finally:
-        config.CACHE_DIR = users_folder
+    compiled = _jit(function, **options)
+    compiled._cache = CodeCache(compiled, lambda: _digest(function.__module__))
+    compiled.compile = compiled._cache.compile
+    return compiled
+
+
+def _jit(function: Callable[..., Any], **options: Any) -> Any:
+    _source(__name__), _source(function.__module__)  # as imported: a file may change before the first call
+    return numba.njit(function, **{"error_model": "numpy", **options})
+
+
+@cache
+def _source(module: str) -> bytes:
+    return Path(str(sys.modules[module].__file__)).read_bytes()
+
+
+def _digest(module: str) -> bytes:
+    digest = hashlib.sha256(_source(__name__))
+    for name in sorted(_modules_reached(module, set())):
+        constants = [it for it in vars(sys.modules[name]).items() if _is_constant(it[1])]
+        digest.update(_source(name) + repr(constants).encode())
+    return digest.digest()
+
+
+def _is_constant(value: Any) -> bool:
+    return isinstance(value, int | float) or (isinstance(value, tuple) and all(map(_is_constant, value)))
 
 
 def _modules_reached(name: str, seen: set[str]) -> set[str]:
     seen.add(name)
     for value in list(vars(sys.modules[name]).values()):
-        if is_jitted(value) and value.__module__ not in seen:
+        if isinstance(value, Dispatcher | _Intrinsic) and value.__module__ not in seen:
             _modules_reached(value.__module__, seen)
     return seen
