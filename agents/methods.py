@@ -14,17 +14,22 @@ import torch
 
 from handrail.agents.certificates import Certificate
 from handrail.agents.certificates.training import CertifiedSettings, certified_defaults, train_certified
-from handrail.agents.policy import AnyPolicy
+from handrail.agents.policy import AnyPolicy, Policy, certifiable
 from handrail.agents.reach.figure import draw_reach_sets
 from handrail.agents.runs import Run
 from handrail.agents.tasks import Task
+from handrail.agents.training.certified_ppo import CertifiedPPOSettings, returns_kept, train_certified_ppo
 from handrail.agents.training.defaults import ppo_defaults, sac_defaults
 from handrail.agents.training.demonstrations import Demonstrations
 from handrail.agents.training.graceful import GraceSettings, grace_defaults, train_gracefully
 from handrail.agents.training.imitation import ImitationSettings, Progress, no_progress, train_imitation
 from handrail.agents.training.lagrangian import LagrangianSettings, train_lagrangian
 from handrail.agents.training.ppo import PPOSettings, ShieldedPPOSettings, train_ppo
-from handrail.agents.training.reliance import ShieldPenaltySettings, train_shield_penalty
+from handrail.agents.training.reliance import (
+    ShieldPenaltySettings,
+    shield_penalty_defaults,
+    train_shield_penalty,
+)
 from handrail.agents.training.sac import SACSettings, ShieldedSACSettings, train_sac
 from handrail.envs import Dynamics, Scene
 from handrail.envs.checks import field_errors
@@ -72,9 +77,16 @@ def _graceful(*job: Any) -> Outcome:
     return Outcome(run.policy, measured, attachments=attachments)
 
 
-def _certified(*job: Any) -> Outcome:
-    policy, certificate = train_certified(*job)
-    return Outcome(policy, certificate=certificate)
+def _certified(
+    scene: Scene,
+    dynamics: Dynamics,
+    settings: Any,
+    seed: int,
+    progress: Progress,
+    start: Policy | None = None,
+) -> Outcome:
+    policy, certificate = train_certified(scene, dynamics, settings, seed, progress, start)
+    return Outcome(policy, returns_kept(start, policy, seed) if start else {}, certificate)
 
 
 def _online(learn: Callable[..., Any]) -> Callable[..., Outcome]:
@@ -99,10 +111,17 @@ def _offline(settings: type, learn: Callable[..., Outcome], defaults: Callable[[
 METHODS = {
     "ppo-shield": Method(ShieldedPPOSettings, _online(train_ppo), ppo_defaults, shielded=True),
     "ppo-shield-penalty": Method(
-        ShieldPenaltySettings, _online(train_shield_penalty), ppo_defaults, shielded=True
+        ShieldPenaltySettings, _online(train_shield_penalty), shield_penalty_defaults, shielded=True
     ),
     "ppo-penalty": Method(PPOSettings, _online(train_ppo), ppo_defaults, penalised=True),
     "ppo-lagrangian": Method(LagrangianSettings, _online(train_lagrangian), ppo_defaults),
+    "ppo-certified": Method(
+        CertifiedPPOSettings,
+        lambda *job: Outcome(*train_certified_ppo(*job)),
+        shield_penalty_defaults,
+        shielded=True,
+        needs_workspace=True,
+    ),
     "sac-shield": Method(ShieldedSACSettings, _online(train_sac), sac_defaults, shielded=True),
     "sac-penalty": Method(SACSettings, _online(train_sac), sac_defaults, penalised=True),
     "imitation": _offline(ImitationSettings, _imitation, lambda dynamics: {}),
@@ -137,24 +156,34 @@ def train(
     settings: Mapping[str, Any] | None = None,
     progress: Progress = no_progress,
     demonstrations: Demonstrations | None = None,
+    start: AnyPolicy | None = None,
 ) -> Run:
     """Train one policy for a `Task`, or for a scene, by default the H, and its dynamics.
 
     `settings` changes fields of the method's dataclass. `demonstrations` take the place of ours in
-    `imitation` and `graceful`. Threads of one process train one at a time.
+    `imitation` and `graceful`. `certified` fine-tunes a policy to `start` from, by default on that policy's
+    own task. Threads of one process train one at a time.
     """
     if isinstance(scene, Task) and dynamics is not None:
         raise ValueError("a Task holds its dynamics; give them there")
+    if start is not None:
+        start = certifiable(start, "fine-tuning")
+        if not isinstance(scene, Task):
+            scene, dynamics = scene or start.scene, dynamics or start.dynamics
     task = scene if isinstance(scene, Task) else Task(scene=scene, dynamics=dynamics)
-    chosen, data = settings_for(method, settings, task), [demonstrations] if demonstrations else []
-    if data and not isinstance(chosen, ImitationSettings):
+    chosen, data = settings_for(method, settings, task), [it for it in (demonstrations, start) if it]
+    if start and not isinstance(chosen, CertifiedSettings):
+        raise ValueError(f"{method} does not start from a policy; certified does")
+    if start and "hidden" in (settings or {}):
+        raise ValueError("fine-tuning keeps the policy's layers, so hidden cannot be set")
+    if demonstrations and not isinstance(chosen, ImitationSettings):
         raise ValueError(f"{method} does not learn from demonstrations; imitation and graceful do")
     with _alone():
-        start = time.perf_counter()
+        began = time.perf_counter()
         policy, measured, certificate, attachments = METHODS[method].train(
             task, chosen, seed, progress, *data
         )
-        training = {"steps": 0, "collisions": 0, "seconds": time.perf_counter() - start, **measured}
+        training = {"steps": 0, "collisions": 0, "seconds": time.perf_counter() - began, **measured}
     return Run(method, seed, asdict(chosen), policy, training, certificate, attachments)
 
 

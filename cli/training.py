@@ -1,4 +1,4 @@
-"""`handrail demo` and `handrail train`."""
+"""`handrail train`."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -29,32 +29,12 @@ Changes = Annotated[
 ]
 
 
-def demo(out: Out = Path("runs/demo"), seed: Seed = 0, overwrite: Overwrite = False) -> None:
-    """Train and compare shielded, penalised and reach-trained policies on the H, in a few minutes.
-
-    Example: handrail demo --out runs/demo
-    """
-    from handrail.agents.comparison.demo import run_demo
-    from handrail.agents.comparison.table import COLUMNS, table_rows
-    from handrail.agents.runs import new_folder
-    from handrail.cli.terminal import print_table, progress_bars
-
-    with new_folder(out, overwrite) as folder, progress_bars() as stage:
-        record = run_demo(folder, seed, stage)
-    print_table(COLUMNS, table_rows(record["methods"]))
-    print(
-        f"\n{record['episodes']:,} episodes each. The bound is on depth in a wall, a step from any safe pose."
-    )
-    for name in ("report.html", "episodes.gif", "results.json"):
-        print(out / name)
-
-
 def train(
     method: Annotated[
         str,
         typer.Argument(
-            help="ppo-shield, ppo-shield-penalty, ppo-penalty, ppo-lagrangian, sac-shield, sac-penalty, "
-            "imitation, graceful or certified."
+            help="ppo-shield, ppo-shield-penalty, ppo-certified, ppo-penalty, ppo-lagrangian, sac-shield, "
+            "sac-penalty, imitation, graceful or certified."
         ),
     ],
     out: Out,
@@ -65,6 +45,9 @@ def train(
     disturbance: Disturbance = None,
     env_options: EnvOptions = None,
     changes: Changes = None,
+    start: Annotated[
+        str | None, typer.Option("--from", metavar="POLICY", help="A policy for `certified` to fine-tune.")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Train one policy and write its run folder.
@@ -73,13 +56,19 @@ def train(
     """
     from dataclasses import replace
 
-    from handrail.agents import evaluation, methods
+    from handrail.agents import evaluation, load_policy, methods
+    from handrail.agents.policy import certifiable
     from handrail.agents.runs import new_folder
+    from handrail.agents.tasks import Task
     from handrail.cli.terminal import progress_bars
 
     settings, task = parse_changes(changes), task_from(env, scene, dynamics, disturbance, env_options)
+    policy = None
+    if start:  # it brings its own scene and dynamics, unless others are given
+        policy = certifiable(load_policy(start, scene, dynamics=dynamics), "--from")
+        task = Task(env, policy.scene, policy.dynamics, _env_options(disturbance, env_options))
     with new_folder(out, overwrite) as folder, progress_bars() as stage:
-        run = methods.train(method, task, None, seed, settings, stage(f"train {method}"))
+        run = methods.train(method, task, None, seed, settings, stage(f"train {method}"), start=policy)
         starts, correction = evaluation.held_out_starts(task, 1000), run.settings.get("correction", "project")
         scores = {
             name: evaluation.evaluate(run.policy, starts, shielded, correction).summary()
@@ -107,6 +96,9 @@ def _findings(run: Any) -> Iterator[str]:
                 f"{when} retraining: violating volume {test['violating_volume']:.3f}; "
                 f"proved at the end of a step: depth {depth:.3g} m, area {area:.3g} m²"
             )
+    if "return_before" in training:
+        before, after = training["return_before"], training["return_after"]
+        yield f"return: {before:.2f} behind the shield before fine-tuning, {after:.2f} with no shield after"
     if run.certificate:
         yield f"proved: {proved_bound(run.certificate.summary())}"
 
@@ -116,8 +108,13 @@ def task_from(
 ) -> "Task":
     from handrail.agents.tasks import Task
 
-    given = {} if disturbance is None else {"disturbance": disturbance}
-    return Task(env, scene, dynamics, parse_changes(options, "--env-option") | given)
+    return Task(env, scene, dynamics, _env_options(disturbance, options))
+
+
+def _env_options(disturbance: float | None, options: list[str] | None) -> dict[str, Any]:
+    return parse_changes(options, "--env-option") | (
+        {} if disturbance is None else {"disturbance": disturbance}
+    )
 
 
 def parse_changes(changes: list[str] | None, flag: str = "--set") -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from handrail.agents.certificates.soap import Soap
 from handrail.agents.certificates.workers import thread_count
 from handrail.agents.evaluation import evaluate
 from handrail.agents.networks import Network
+from handrail.agents.networks.layers import Clip
 from handrail.agents.policy import Policy
 from handrail.agents.reach.steps import require_plausible
 from handrail.agents.training.imitation import Progress, no_progress, require_positive
@@ -41,14 +42,15 @@ TRIAL_EPISODES = 1000
 
 @dataclass(frozen=True)
 class CertifiedSettings:
-    hidden: tuple[int, ...] = (64, 64, 64)  # tanh layers
+    hidden: tuple[int, ...] = (64, 64, 64)  # tanh layers, of a new network
     rounds: int = 48  # before the first try at a proof; each draws new states
     steps_per_round: int = 400
     batch_size: int = 512
     learning_rate: float = 1e-3
     margin: float = 0.12  # the share of a full step at which the robot should leave a wall that it touches
     hinge_weight: float = 30.0  # against progress to the goal
-    effort: float = 0.5  # weight of the squared action
+    effort: float = 0.5  # weight of the squared action, in a new network
+    anchor: float = 1.0  # weight of the squared change of action, in fine-tuning
     decay: float = 0.0  # of the weights, per unit of learning rate; a smoother network has tighter bounds
     success: float = 0.995  # training goes on while fewer episodes than this reach the goal
     repairs: int = 20  # the most times that open cells are fed back
@@ -58,10 +60,11 @@ class CertifiedSettings:
     def __post_init__(self) -> None:
         require_positive(self, "rounds", "steps_per_round", "batch_size", "learning_rate", "margin")
         require_positive(self, "hinge_weight", "most_cells")
-        if not (
-            min(self.hidden, default=1) >= 1 and self.effort >= 0 and self.repairs >= 0 and self.seconds >= 0
-        ):
-            raise ValueError("hidden sizes must be positive, and effort, repairs and seconds not negative")
+        if min(self.hidden, default=1) < 1:
+            raise ValueError("hidden sizes must be positive")
+        for name in ("effort", "anchor", "repairs", "seconds"):
+            if not getattr(self, name) >= 0:
+                raise ValueError(f"{name} cannot be negative: {getattr(self, name)}")
         if not 0 <= self.decay * self.learning_rate < 1:
             raise ValueError(f"decay must be from 0 to below 1 / learning_rate, not {self.decay}")
         if not 0 <= self.success <= 1:
@@ -76,11 +79,19 @@ def certified_defaults(dynamics: Dynamics) -> dict[str, Any]:
 
 
 def train_certified(
-    scene: Scene, dynamics: Dynamics, settings: CertifiedSettings, seed: int, progress: Progress = no_progress
+    scene: Scene,
+    dynamics: Dynamics,
+    settings: CertifiedSettings,
+    seed: int,
+    progress: Progress = no_progress,
+    start: Policy | None = None,
 ) -> tuple[Policy, Certificate]:
-    """A policy and its certificate, which is `bounded` if the proof has not closed after every repair."""
+    """A policy and its certificate, which is `bounded` if the proof has not closed after every repair.
+
+    With `start`, it fine-tunes a copy of that policy's network, and keeps near its actions.
+    """
     require_plausible(scene, dynamics)
-    learner = _Learner(scene, dynamics, settings, seed)
+    learner = _Learner(scene, dynamics, settings, seed, start)
     for done in np.split(np.linspace(0, 1, settings.rounds * settings.steps_per_round), settings.rounds):
         rates = np.minimum(np.minimum(0.01 + 50 * done, 1), 0.02 + 1.4 * (1 - done))
         learner.train(rates, hinge=min(0.05 + 2 * done[-1], 1))
@@ -133,17 +144,28 @@ def _collides(cover: Cover, random: np.random.Generator) -> bool:
 class _Learner:
     """The network, and the states that it finds hard."""
 
-    def __init__(self, scene: Scene, dynamics: Dynamics, settings: CertifiedSettings, seed: int) -> None:
+    def __init__(
+        self, scene: Scene, dynamics: Dynamics, settings: CertifiedSettings, seed: int, start: Policy | None
+    ) -> None:
         self.scene, self.dynamics, self.settings = scene, dynamics, settings
         self.random = np.random.default_rng(seed)
-        self.module = _new_network((dynamics.state_size + 1, *settings.hidden, dynamics.action_size), seed)
+        self.start = start and replace(start, scene=scene, dynamics=dynamics)
+        widths = dynamics.state_size + 1, *settings.hidden, dynamics.action_size
+        self.module = start.network.to_torch() if start else _new_network(widths, seed)
+        clips = start is not None and _clips_to_actions(start.network.layers[-1])
+        self.unclipped = self.module[:-1] if clips else self.module
         self.optimisers = [Soap(layer) for layer in self.module if isinstance(layer, nn.Linear)]
-        self.loss = Loss(scene, dynamics, settings.margin, settings.effort)
+        self.loss = Loss(scene, dynamics, settings.margin, 0.0 if start else settings.effort)
         self.hard = np.empty((0, dynamics.state_size))
         self.mined: list[np.ndarray] = []  # states of the cells that each try at a proof left open
 
     def policy(self) -> Policy:
-        return Policy.of(Network.from_torch(self.module), self.scene, self.dynamics)
+        network = Network.from_torch(self.module)
+        return (
+            replace(self.start, network=network)
+            if self.start
+            else Policy.of(network, self.scene, self.dynamics)
+        )
 
     def random_states(self, count: int) -> np.ndarray:
         return random_starts(self.scene, count, int(self.random.integers(2**32)))
@@ -152,13 +174,22 @@ class _Learner:
         """One round: a step at each of these shares of the learning rate, with this share of the hinge."""
         policy, settings = self.policy(), self.settings
         for states, rate in zip(self._batches(policy, len(rates)), rates, strict=True):
-            actions = self.module(torch.from_numpy(observe(policy.encoding, states, self.dynamics.q_limits)))
-            weight = float(hinge * settings.hinge_weight)
-            slopes = self.loss(states, actions.detach().numpy(), weight)[0] / len(states)
-            gradients = torch.autograd.grad(actions, list(self.module.parameters()), torch.from_numpy(slopes))
+            outputs = self.unclipped(
+                torch.from_numpy(observe(policy.encoding, states, self.dynamics.q_limits))
+            )
+            slopes = self._slopes(states, outputs.detach().numpy(), float(hinge * settings.hinge_weight))
+            gradients = torch.autograd.grad(outputs, list(self.module.parameters()), torch.from_numpy(slopes))
             for i, optimiser in enumerate(self.optimisers):
                 optimiser.step(gradients[2 * i], gradients[2 * i + 1], rate * settings.learning_rate)
                 optimiser.layer.weight.data *= 1 - rate * settings.learning_rate * settings.decay
+
+    def _slopes(self, states: np.ndarray, outputs: np.ndarray, hinge_weight: float) -> np.ndarray:
+        """The mean loss's gradient in the network's outputs. One that is clipped may move only inwards."""
+        actions = outputs.clip(-1, 1)
+        slopes = self.loss(states, actions, hinge_weight)[0]
+        if self.start:
+            slopes += self.settings.anchor * (actions - self.start.act(states))
+        return slopes * (slopes * (outputs - actions) >= 0) / len(states)
 
     def _batches(self, policy: Policy, count: int) -> np.ndarray:
         """Safe states (count, about batch_size, d), most of them on or near a wall."""
@@ -184,6 +215,10 @@ class _Learner:
             if len(pool)
         ]
         return np.concatenate(parts, axis=1)
+
+
+def _clips_to_actions(layer: Any) -> bool:
+    return isinstance(layer, Clip) and bool(np.all(layer.low == -1) and np.all(layer.high == 1))
 
 
 def _new_network(widths: tuple[int, ...], seed: int) -> nn.Sequential:
