@@ -50,9 +50,12 @@ def certify(
     """Prove that a policy never collides, or bound how deeply it can.
 
     The certificate goes beside the policy, unless that is a shipped one or has one already.
+
+    Example: handrail certify h-imitation --seconds 10 --out runs/proof
     """
     from handrail.agents import certificates
     from handrail.agents.certificates.certificate import certificate_path
+    from handrail.cli.terminal import spinner
     from handrail.envs.files import atomic
 
     policy = _load(source, scene, normalize, dynamics, disturbance)
@@ -60,7 +63,8 @@ def certify(
     obstacle = _obstacle_to_saving(path, overwrite)
     if obstacle and out is not None:
         raise ValueError(obstacle)
-    certificate = certificates.certify(policy, seconds, steps, tolerance, threads)
+    with spinner(f"certifying, for up to {seconds:g} s"):
+        certificate = certificates.certify(policy, seconds, steps, tolerance, threads)
     _report(certificate, as_json)
     if obstacle:
         print(f"not saved: {obstacle}", file=sys.stderr)
@@ -85,9 +89,13 @@ def check(
     threads: Threads = None,
     as_json: AsJson = False,
 ) -> None:
-    """Recheck a saved certificate, with no search. Exit with 1 if it is rejected."""
+    """Recheck a saved certificate, with no search. Exit with 1 if it is rejected.
+
+    Example: handrail check h-certified
+    """
     from handrail.agents import certificates
     from handrail.agents.certificates.certificate import certificate_path
+    from handrail.cli.terminal import spinner
 
     policy = _load(source, scene, normalize, dynamics, disturbance)
     path = _usual_place(source, scene) if certificate is None else certificate_path(certificate)
@@ -97,7 +105,8 @@ def check(
         raise ValueError(f"{path}: no such file; make it with `handrail certify`, or give --certificate")
     try:
         claim = certificates.Certificate.load(path)
-        certificates.check(policy, claim, threads)
+        with spinner("checking"):
+            certificates.check(policy, claim, threads)
     except ValueError as fault:
         reason = f"{path}: {str(fault).removeprefix(f'{path}: ')}"
         print(json.dumps({"status": "rejected", "reason": reason}) if as_json else f"rejected: {reason}")
@@ -128,14 +137,17 @@ def _usual_place(source: str, scene: Path | None) -> Path:
 
 def _obstacle_to_saving(path: Path, overwrite: bool) -> str | None:
     from handrail.agents.policy import SHIPPED
+    from handrail.envs.files import require_writable
 
     if path.resolve().is_relative_to(SHIPPED.resolve()):
         return "shipped policies are never written to; give --out for a copy and a map"
     for taken in (path, path.with_suffix(".png")):
         if taken.exists() and not overwrite:
             return f"{taken} exists already; give --overwrite, or another --out"
-    if not next(parent for parent in path.resolve().parents if parent.exists()).is_dir():
-        return f"{path.parent} is not a folder"
+    try:
+        require_writable(path)
+    except OSError as obstacle:
+        return str(obstacle)
     return None
 
 

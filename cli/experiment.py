@@ -6,7 +6,15 @@ import typer
 
 from handrail.cli.training import Changes, Out, Overwrite, Seed, parse_changes
 
-app = typer.Typer(no_args_is_help=True, help="Reproduce an experiment.")
+app = typer.Typer(no_args_is_help=True)
+
+
+@app.callback()
+def about() -> None:
+    """Reproduce an experiment of the papers.
+
+    Example: handrail experiment mu --out runs/mu
+    """
 
 
 @app.command()

@@ -10,7 +10,9 @@ import typer
 if TYPE_CHECKING:
     from handrail.shield.logic import Model
 
-File = Annotated[Path, typer.Argument(help="A KeYmaera X model file.")]
+File = Annotated[
+    Path, typer.Argument(help="A KeYmaera X model file, or a shipped model's name, such as car.")
+]
 Entry = Annotated[str | None, typer.Option(help="Only the entries whose name contains this.")]
 AsJson = Annotated[bool, typer.Option("--json", help="One line of JSON for each entry.")]
 _COLOURS = {"proved": "green", "refuted": "red", "unknown": "yellow"}
@@ -23,12 +25,17 @@ def prove(
     as_json: AsJson = False,
     check: Annotated[bool, typer.Option("--check", help="Exit with 1 unless every entry is proved.")] = False,
 ) -> None:
-    """Prove each entry of a model file, or show a run that refutes it."""
+    """Prove each entry of a model file, or show a run that refutes it.
+
+    Example: handrail prove car --check
+    """
+    from handrail.cli.terminal import spinner
     from handrail.shield import logic
 
     statuses: list[str] = []
     for model in _entries(file, entry):
-        verdict = logic.prove(model, timeout)
+        with spinner(f"proving {model.name}"):
+            verdict = logic.prove(model, timeout)
         statuses.append(verdict.status)
         if as_json:
             result = {"name": model.name, "status": verdict.status, "reason": verdict.reason}
@@ -51,11 +58,18 @@ def monitor(
     entry: Entry = None,
     hide: Annotated[str, typer.Option(help="Variables not seen after a step, such as d,t.")] = "",
 ) -> None:
-    """Print each entry's controller, model and quantitative monitors."""
+    """Print each entry's controller, model and quantitative monitors.
+
+    Example: handrail monitor contact --hide t
+    """
+    from handrail.cli.terminal import spinner
+
     models, failures = _entries(file, entry), []
     for model in models:
         try:
-            typer.echo(_monitors(model, hide.replace(",", " ").split()))
+            with spinner(f"deriving the monitors of {model.name}"):
+                text = _monitors(model, hide.replace(",", " ").split())
+            typer.echo(text)
         except ValueError as mistake:
             failures.append(mistake)
             if len(models) > 1:
@@ -67,10 +81,20 @@ def monitor(
 def _entries(file: Path, wanted: str | None) -> "list[Model]":
     from handrail.shield.logic import load_models
 
-    models = [model for model in load_models(file) if wanted is None or wanted in model.name]
+    models = [model for model in load_models(_locate(file)) if wanted is None or wanted in model.name]
     if not models:
         raise ValueError(f"{file}: no entry has `{wanted}` in its name")
     return models
+
+
+def _locate(file: Path) -> Path:
+    """The file, or else the shipped model of that name."""
+    from handrail.shield.contact.guard import MODELS
+
+    shipped = {path.stem: path for path in sorted(MODELS.glob("*.kyx"))}
+    if not file.exists() and str(file) not in shipped:
+        raise ValueError(f"{file}: no such file; the shipped models are {', '.join(shipped)}")
+    return file if file.exists() else shipped[str(file)]
 
 
 def _monitors(model: "Model", hidden: list[str]) -> str:

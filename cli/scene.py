@@ -20,8 +20,9 @@ def scene(
 ) -> None:
     """Check a scene and draw it. The shipped ones are h, two-obstacles, narrow-passage and cluttered-room.
 
-    Example: handrail scene depot.yaml --save lab.yaml
+    Example: handrail scene two-obstacles --save lab.yaml
     """
+    from handrail.cli.terminal import spinner
     from handrail.envs.files import atomic
     from handrail.envs.maps.scene_file import locate_scene, starter_for
     from handrail.envs.plotting import draw_scene
@@ -35,9 +36,10 @@ def scene(
         if target.exists() and not overwrite:
             raise ValueError(f"{target} exists; pass --overwrite to replace it")
     folder = save.parent if save else Path()
-    starter = starter_for(path, folder)
-    place = Scene.from_dict(starter, folder) if starter else Scene.load(path)
-    facts = survey(place)
+    with spinner(f"surveying {path.name}"):
+        starter = starter_for(path, folder)
+        place = Scene.from_dict(starter, folder) if starter else Scene.load(path)
+        facts = survey(place)
 
     picture = out or Path(f"{path.stem}-scene.png")
     drawn = overwrite or not picture.exists()
@@ -63,9 +65,15 @@ def scene(
 
 
 def _describe(name: str, place: Any, facts: Any) -> None:
+    from shapely import Point
+
     print(f"{name}: {facts.area:.4g} m² free, {facts.obstacles:,} islands, {facts.walls:,} walls")
     print(f"robot: {place.dynamics.name}, radius {facts.radius:.3g} m, steps of {place.dynamics.max_step}")
     print(f"goal: {place.goal}; start: {place.start or 'random'}")
+    if not place.robot.convex_hull.intersects(Point(0, 0)):
+        print(
+            "warning: the robot turns about (0, 0), which lies outside it; give its outline in its own frame"
+        )
     if facts.reachable is None:
         print("warning: the robot fits almost nowhere, so episodes need a start")
     else:

@@ -1,18 +1,28 @@
 """Progress bars and tables."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.progress import (
+    BarColumn,
+    Progress,
+    SpinnerColumn,
+    TaskProgressColumn,
+    TextColumn,
+    TimeElapsedColumn,
+)
 from rich.table import Table
 from rich.text import Text
+
+from handrail.cli.notices import QUIET_SECONDS
 
 
 @contextmanager
 def progress_bars() -> Iterator[Callable[[str], Callable[[float], None]]]:
-    """Yield a function that opens a named bar on standard error. Off a terminal, each name is also a line."""
+    """Yield a function that opens a named bar on standard error. Off a terminal, lines take its place."""
     console = Console(stderr=True)
     columns = (
         TextColumn("{task.description}", markup=False),
@@ -20,15 +30,38 @@ def progress_bars() -> Iterator[Callable[[str], Callable[[float], None]]]:
         TaskProgressColumn(),
         TimeElapsedColumn(),
     )
-    with Progress(*columns, console=console, refresh_per_second=2) as bars:
+    with Progress(*columns, console=console, refresh_per_second=2, disable=not console.is_terminal) as bars:
 
         def stage(name: str) -> Callable[[float], None]:
             if not console.is_terminal:
-                console.print(Text(f"{name} ..."))
+                return _progress_lines(console, name)
             task = bars.add_task(name, total=1)
             return lambda done: bars.update(task, completed=done)
 
         yield stage
+
+
+def _progress_lines(console: Console, name: str) -> Callable[[float], None]:
+    console.out(f"{name} ...", highlight=False)
+    last = time.monotonic()
+
+    def advance(done: float) -> None:
+        nonlocal last
+        if time.monotonic() - last > QUIET_SECONDS:
+            last = time.monotonic()
+            console.out(f"{name}: {done:.0%}", highlight=False)
+
+    return advance
+
+
+@contextmanager
+def spinner(name: str) -> Iterator[None]:
+    """On a terminal, show the name and the time so far of work that cannot tell how much is left."""
+    console = Console(stderr=True)
+    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as line:
+        line.add_task(name, total=None)
+        yield
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -1,5 +1,6 @@
 """Writes that either finish or leave nothing behind."""
 
+import os
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -8,12 +9,22 @@ from os import PathLike
 from pathlib import Path
 
 
+def require_writable(path: str | PathLike[str]) -> None:
+    """Raise an `OSError` that says why nothing can be put at `path`. Long work asks before it starts."""
+    nearest = next(folder for folder in Path(path).resolve().parents if folder.exists())
+    if not nearest.is_dir():
+        raise NotADirectoryError(f"{path} cannot be written: {nearest} is not a folder")
+    if not os.access(nearest, os.W_OK):
+        raise PermissionError(f"{path} cannot be written: {nearest} is read-only")
+
+
 @contextmanager
 def atomic(path: str | PathLike[str]) -> Iterator[Path]:
     """Yield a scratch path with the same suffix, to fill as a file or folder; then move it to `path`.
 
     A file at `path` is replaced. A folder there must be empty.
     """
+    require_writable(path)
     path = Path(path).resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex[:8]}-{path.name}")
