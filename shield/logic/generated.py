@@ -6,7 +6,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from handrail.envs.compiled import cache_folder
+from handrail.envs.cache import cache_folder
 from handrail.envs.files import atomic
 
 # With a path, a fresh process can import a monitor, and so unpickle it.
