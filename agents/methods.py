@@ -19,7 +19,7 @@ from handrail.agents.reach.figure import draw_reach_sets
 from handrail.agents.runs import Run
 from handrail.agents.tasks import Task
 from handrail.agents.training.certified_ppo import CertifiedPPOSettings, returns_kept, train_certified_ppo
-from handrail.agents.training.defaults import ppo_defaults, sac_defaults
+from handrail.agents.training.defaults import ppo_defaults, sac_defaults, unshielded_ppo_defaults
 from handrail.agents.training.demonstrations import Demonstrations
 from handrail.agents.training.graceful import GraceSettings, grace_defaults, train_gracefully
 from handrail.agents.training.imitation import ImitationSettings, Progress, no_progress, train_imitation
@@ -113,8 +113,8 @@ METHODS = {
     "ppo-shield-penalty": Method(
         ShieldPenaltySettings, _online(train_shield_penalty), shield_penalty_defaults, shielded=True
     ),
-    "ppo-penalty": Method(PPOSettings, _online(train_ppo), ppo_defaults, penalised=True),
-    "ppo-lagrangian": Method(LagrangianSettings, _online(train_lagrangian), ppo_defaults),
+    "ppo-penalty": Method(PPOSettings, _online(train_ppo), unshielded_ppo_defaults, penalised=True),
+    "ppo-lagrangian": Method(LagrangianSettings, _online(train_lagrangian), unshielded_ppo_defaults),
     "ppo-certified": Method(
         CertifiedPPOSettings,
         lambda *job: Outcome(*train_certified_ppo(*job)),

@@ -12,19 +12,13 @@ from PIL import Image
 
 from handrail.agents.policy import AnyPolicy, TaskPolicy
 from handrail.agents.tasks import Task
-from handrail.envs import Dynamics, Scene
+from handrail.envs import Dynamics
 from handrail.envs.files import atomic
 from handrail.envs.view import RENDER_METADATA
 
 Driver = Callable[[np.ndarray], np.ndarray]
 """From a state to an action."""
 FPS = RENDER_METADATA["render_fps"]
-
-
-def rendered_env(
-    scene: Scene, dynamics: Dynamics, shielded: bool, render_mode: str, **options: Any
-) -> gym.Env:
-    return rendered_task(Task(scene=scene, dynamics=dynamics), shielded, render_mode, **options)
 
 
 def rendered_task(task: Task, shielded: bool, render_mode: str, **options: Any) -> gym.Env:

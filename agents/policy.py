@@ -1,6 +1,7 @@
 """Neural policies, each with the task that it was made for."""
 
 import json
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from importlib.resources import files
 from os import PathLike
@@ -22,8 +23,27 @@ from handrail.envs.scene import Scene, as_scene
 SHIPPED = Path(str(files("handrail.agents"))) / "shipped"
 
 
+class _BasePolicy(ABC):
+    @abstractmethod
+    def act(self, states: ArrayLike) -> np.ndarray: ...
+
+    @abstractmethod
+    def write(self, folder: Path) -> None: ...
+
+    def act_once(self, state: ArrayLike) -> np.ndarray:
+        """The action for one state."""
+        return self.act(np.asarray(state)[None])[0]
+
+    def save(self, folder: str | PathLike[str], overwrite: bool = False) -> None:
+        """Write a new folder that `load_policy` opens, whole or not at all."""
+        from handrail.agents.runs import new_folder
+
+        with new_folder(folder, overwrite) as scratch:
+            self.write(scratch)
+
+
 @dataclass(frozen=True)
-class Policy:
+class Policy(_BasePolicy):
     """For a workspace with continuous actions: action = clip(network(observation), −1, 1), all in float32."""
 
     network: Network
@@ -32,12 +52,8 @@ class Policy:
     encoding: Encoding
 
     def __post_init__(self) -> None:
-        needed = self.dynamics.state_size + 1, self.dynamics.action_size
-        if (self.network.inputs, self.network.outputs) != needed:
-            raise ValueError(
-                f"a policy for {self.dynamics.name} dynamics maps {needed[0]} observations to {needed[1]} "
-                f"actions; this network maps {self.network.inputs} to {self.network.outputs}"
-            )
+        sizes = self.dynamics.state_size + 1, self.dynamics.action_size
+        _require_sizes(self.network, sizes, f"{self.dynamics.name} dynamics")
 
     @classmethod
     def of(cls, network: Network, scene: Scene, dynamics: Dynamics) -> "Policy":
@@ -52,10 +68,6 @@ class Policy:
         """Actions (n, m) in [−1, 1] for states (n, d)."""
         states = _checked_states(states, self.dynamics.state_size)
         return self.predict(observe(self.encoding, states, self.dynamics.q_limits))[0]
-
-    def act_once(self, state: ArrayLike) -> np.ndarray:
-        """The action for one state."""
-        return self.act(np.asarray(state)[None])[0]
 
     def predict(
         self, observation: ArrayLike, state: Any = None, episode_start: Any = None, deterministic: bool = True
@@ -78,7 +90,7 @@ class Policy:
 
 
 @dataclass(frozen=True)
-class TaskPolicy:
+class TaskPolicy(_BasePolicy):
     """For any other task. The network takes the env's observation, and gives a continuous action before
     clipping to ±1, or a score for each discrete action, of which the highest is taken.
 
@@ -91,23 +103,19 @@ class TaskPolicy:
 
     def __post_init__(self) -> None:
         envs = self.task.make_vec(1)
-        needed = spaces.flatdim(envs.single_observation_space), spaces.flatdim(envs.single_action_space)
-        if (self.network.inputs, self.network.outputs) != needed:
-            raise ValueError(
-                f"a policy for {self.task} maps {needed[0]} observations to {needed[1]} outputs; "
-                f"this network maps {self.network.inputs} to {self.network.outputs}"
-            )
+        sizes = spaces.flatdim(envs.single_observation_space), spaces.flatdim(envs.single_action_space)
+        _require_sizes(self.network, sizes, str(self.task))
         if self.masked and not self.task.discrete:
             raise ValueError("only a policy with discrete actions can be masked")
 
     @property
     def scene(self) -> Scene:
         """Refused, like `dynamics`: whatever reasons about these two needs a `Policy`. See `task`."""
-        return self.task.require_certifiable("this")[0]
+        return self.task.require_certifiable("a proof")[0]
 
     @property
     def dynamics(self) -> Dynamics:
-        return self.task.require_certifiable("this")[1]
+        return self.task.require_certifiable("a proof")[1]
 
     def act(self, states: ArrayLike, masks: ArrayLike | None = None) -> np.ndarray:
         """The env's actions for states (n, d). `masks` (n, actions) says which discrete ones are allowed."""
@@ -116,10 +124,6 @@ class TaskPolicy:
         if scene and dynamics:
             states = observe(encoding_of(scene), states, dynamics.q_limits)
         return self.predict(states, action_masks=masks)[0]
-
-    def act_once(self, state: ArrayLike) -> np.ndarray:
-        """The action for one state."""
-        return self.act(np.asarray(state)[None])[0]
 
     def predict(
         self,
@@ -159,10 +163,21 @@ def certifiable(policy: AnyPolicy, purpose: str) -> Policy:
     return Policy.of(policy.network, *policy.task.require_certifiable(purpose))
 
 
+def _require_sizes(network: Network, sizes: tuple[int, int], subject: str) -> None:
+    if not isinstance(network, Network):
+        raise ValueError(f"a policy takes a Network, not {type(network).__name__}; see Network.from_torch")
+    if (network.inputs, network.outputs) != sizes:
+        raise ValueError(
+            f"a policy for {subject} maps {sizes[0]} observations to {sizes[1]} actions; "
+            f"this network maps {network.inputs} to {network.outputs}"
+        )
+
+
 def _checked_states(states: ArrayLike, size: int) -> np.ndarray:
     states = np.array(states, dtype=float, order="C")
     if states.ndim != 2 or states.shape[1] != size or not np.isfinite(states).all():
-        raise ValueError(f"states must be finite and have shape (n, {size}); got shape {states.shape}")
+        hint = ". For observations, use predict" if states.shape[-1:] == (size + 1,) else ""
+        raise ValueError(f"states must be finite and have shape (n, {size}); got shape {states.shape}{hint}")
     return states
 
 
@@ -212,6 +227,10 @@ def load_policy(
         return _bare(Network.from_sb3(path, normalize), scene, dynamics)
     if normalize is not None:
         raise ValueError(f"{path}: `normalize` belongs to a Stable-Baselines3 zip")
+    if path.suffix in (".pt", ".pth", ".cleanrl_model") and path.is_file():
+        raise ValueError(
+            f"{path}: torch files are not read; use Network.from_torch(actor).save('actor.onnx')"
+        )
     if path.name == "policy.onnx" and path.with_suffix(".json").exists():
         path = path.parent
     if path.is_file():

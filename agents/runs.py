@@ -17,6 +17,7 @@ from handrail.agents.certificates import Certificate, check
 from handrail.agents.policy import AnyPolicy, certifiable, load_policy, locate_policy
 from handrail.envs.checks import field_errors
 from handrail.envs.dynamics import Dynamics
+from handrail.envs.files import require_writable
 
 LIBRARIES = (
     "handrail",
@@ -95,6 +96,7 @@ def new_folder(path: str | PathLike[str], overwrite: bool = False) -> Iterator[P
 
     Before any work starts it refuses a folder with anything in it, unless that is a run and `overwrite`.
     """
+    require_writable(path)
     path = Path(path).resolve()
     if _refusal(path, overwrite):
         raise ValueError(_refusal(path, overwrite))

@@ -117,10 +117,10 @@ def check(
 def _load(
     source: str, scene: Path | None, normalize: Path | None, dynamics: str | None, disturbance: float | None
 ) -> "Policy":
-    from handrail.agents.policy import load_policy
+    from handrail.agents.policy import certifiable, load_policy
     from handrail.envs.simulator import as_dynamics
 
-    policy = load_policy(source, scene, normalize, dynamics)
+    policy = certifiable(load_policy(source, scene, normalize, dynamics), "a certificate")
     return replace(policy, dynamics=as_dynamics(policy.scene, policy.dynamics, disturbance))
 
 

@@ -32,25 +32,22 @@ def play(
     import itertools
 
     from handrail.agents import playback
-    from handrail.agents.evaluation import episode_limit
     from handrail.agents.policy import load_policy
-    from handrail.envs.scene import as_scene
-    from handrail.envs.simulator import as_dynamics
+    from handrail.agents.tasks import Task
 
     loaded = None if policy is None or policy == "random" else load_policy(policy, scene, dynamics=dynamics)
-    place = loaded.scene if loaded else as_scene(scene)
-    moves = loaded.dynamics if loaded else as_dynamics(place, dynamics)
-    driver: playback.Driver = loaded.act_once if loaded else playback.random_driver(moves, seed)
-    longest = episode_limit(place, moves)
-    if not policy and not video:
-        driver, longest = playback.keyboard_driver(moves), -1
+    task = loaded.task if loaded else Task(scene=scene, dynamics=dynamics)
     if video and video.exists() and not overwrite:
         raise ValueError(f"{video} exists already; choose another name, or pass --overwrite")
     if not video and not playback.has_display():
         raise ValueError("there is no display for a window; record with --video FILE")
-    env = playback.rendered_env(
-        place, moves, shield, "rgb_array" if video else "human", max_episode_steps=longest
-    )
+    endless = {} if policy or video else {"max_episode_steps": -1}
+    env = playback.rendered_task(task, shield, "rgb_array" if video else "human", **endless)
+    if loaded:
+        driver = playback.policy_driver(loaded, env)
+    else:
+        moves = env.get_wrapper_attr("dynamics")
+        driver = playback.keyboard_driver(moves) if endless else playback.random_driver(moves, seed)
 
     def frames() -> Iterator[Any]:
         for episode in itertools.islice(itertools.count(), episodes or (3 if video else None)):

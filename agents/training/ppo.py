@@ -39,6 +39,8 @@ class PPOSettings(RLSettings):
         super().__post_init__()
         require_positive(self, "rollout", "epochs")
         require_magnitudes(self, "gae_lambda", "entropy", "sharpness")
+        if self.gae_lambda > 1 or not abs(self.log_std_init) < 20:
+            raise ValueError("gae_lambda must be at most 1, and log_std_init within ±20")
         if min(self.batch_size, self.envs * self.rollout) < 2:
             raise ValueError("batch_size and envs × rollout must be at least 2")
 
@@ -54,7 +56,8 @@ def new_ppo(envs: VectorEnv, settings: PPOSettings, seed: int, algorithm: Any = 
     `algorithm` is called in place of `PPO`, or of `MaskablePPO` if the settings ask for masks.
     """
     masked = uses_masks(settings)
-    model = (algorithm or (MaskablePPO if masked else PPO))(
+    learner: Any = algorithm or (MaskablePPO if masked else PPO)
+    model = learner(
         "MlpPolicy",
         as_sb3(envs),
         learning_rate=lambda left: settings.rate * (min(1, 2 * left) if settings.anneal else 1),
@@ -99,7 +102,7 @@ def train_ppo(
     budget = -(-settings.steps // rollout) * rollout  # PPO finishes its last rollout
     recorder = training_envs(task, settings, budget, progress)
     model = new_ppo(wrap(recorder), settings, seed, algorithm)
-    model.learn(budget, log_interval=None)
+    model.learn(budget)
     return learned_policy(task, settings, model), recorder.experience
 
 

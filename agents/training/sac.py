@@ -27,9 +27,11 @@ from handrail.agents.training.imitation import Progress, activation_named, no_pr
 class SACSettings(RLSettings):
     batch_size: int = 256
     rate: float = 3e-3
-    gradient_steps: int = 1  # after each step of all the envs
+    gamma: float = 0.97
+    collision_penalty: float = 1.0
+    gradient_steps: int = 2  # after each step of all the envs
     warm_up: int = 5_000  # steps of random actions
-    tau: float = 0.02  # how fast the target critics follow
+    tau: float = 0.05  # how fast the target critics follow
     temperature: float = 0.05  # the weight of entropy at first; SAC then tunes it
     buffer: int = 1_000_000  # the most steps that are kept
 
@@ -42,10 +44,7 @@ class SACSettings(RLSettings):
 
 
 @dataclass(frozen=True)
-class ShieldedSACSettings(Shielding, SACSettings):
-    batch_size: int = SACSettings.batch_size
-    rate: float = SACSettings.rate
-
+class ShieldedSACSettings(SACSettings, Shielding):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.correction == "mask":
@@ -88,5 +87,5 @@ def train_sac(
         seed=seed,
         device="cpu",
     )
-    model.learn(settings.steps, log_interval=None)
+    model.learn(settings.steps)
     return learned_policy(task, settings, model), recorder.experience

@@ -2,6 +2,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode
+from gymnasium.wrappers.vector import DictInfoToList
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor, VecNormalize
 
@@ -12,10 +13,11 @@ H = "handrail/HWorkspace-v0"
 
 
 @pytest.mark.parametrize("mode", AutoresetMode)
-@pytest.mark.parametrize("shielded", [False, True])
-def test_the_adapter_equals_sb3s_own_vector_env(mode, shielded):
+@pytest.mark.parametrize(("shielded", "listed"), [(False, False), (True, False), (True, True)])
+def test_the_adapter_equals_sb3s_own_vector_env(mode, shielded, listed):
     vector, single = (VectorShield, Shield) if shielded else (lambda env: env,) * 2
-    ours = as_sb3(vector(gym.make_vec(H, 5, max_episode_steps=12, autoreset_mode=mode)))
+    envs = vector(gym.make_vec(H, 5, max_episode_steps=12, autoreset_mode=mode))
+    ours = as_sb3(DictInfoToList(envs) if listed else envs)
     theirs = DummyVecEnv([lambda: single(gym.make(H, max_episode_steps=12))] * 5)
     ours.seed(4), theirs.seed(4)
     np.testing.assert_equal(ours.reset(), theirs.reset())
