@@ -1,40 +1,11 @@
-"""What a step costs with 1, 10 and 100 models, and what experiments save.
-
-Run: python benchmarks/mu_learning.py
-"""
-
-import math
-import time
+"""How many steps active experiments save. Run: python -m benchmarks.mu_learning"""
 
 import gymnasium as gym
 import numpy as np
 
-from handrail.shield import Shield, VectorShield
+from handrail.shield import VectorShield
 
 CAR, CROSSING = "handrail/Car-v0", "handrail/Intersection-v0"
-FAR = (0, 3, 900)
-
-
-def microseconds(models, envs, **options):
-    """CPU time of a step. The cars accelerate, which falsifies nothing, so every model is checked.
-
-    With `experiments`, the models are too alike for any action to be one, so every step searches.
-    """
-    settings = {"discrete": True, "possible_braking": np.linspace(4, 4.5, models)}
-    if envs:
-        env = VectorShield(gym.make_vec(CAR, envs, **settings), **options)
-        action, start = np.ones(envs, int), np.tile(FAR, (envs, 1))
-    else:
-        env, action, start = Shield(gym.make(CAR, **settings), **options), 1, FAR
-    best = math.inf
-    for seed in range(8):
-        env.reset(seed=seed, options={"state": start})
-        began = time.process_time()
-        for _ in range(10):
-            info = env.step(action)[-1]
-        best = min(best, time.process_time() - began)
-        assert np.all(info["feasible_models"] == models)
-    return best / 10 * 1e6
 
 
 def steps_to_identify(env_id, settings, policy, experiments, count=1000):
@@ -53,14 +24,7 @@ def steps_to_identify(env_id, settings, policy, experiments, count=1000):
 
 
 def main():
-    print(f"{'µs a step, by models':<36}{1:>10}{10:>10}{100:>10}")
-    for name, envs, options in (
-        ("one car", 0, {}),
-        ("one car, experiments", 0, {"experiments": True}),
-        ("1,024 cars, all together", 1024, {}),
-    ):
-        print(f"{name:<36}" + "".join(f"{microseconds(n, envs, **options):>10,.0f}" for n in (1, 10, 100)))
-    print(f"\n{'steps until one model is left':<36}{'passive':>14}{'experiments':>14}")
+    print(f"{'steps until one model is left':<36}{'passive':>14}{'experiments':>14}")
     brakes = {"discrete": True, "possible_braking": (2, 4, 6)}
     for name, *case in (
         ("crossing, random", CROSSING, {}, None),

@@ -1,6 +1,6 @@
-"""Proves a folder of .kyx files, and reports the verdicts by file. Also times the contact model's monitors.
+"""Proves a folder of .kyx files, and reports the verdicts by file.
 
-    python benchmarks/proving.py [FOLDER] [--timeout 10]
+    python -m benchmarks.proving FOLDER [--timeout 10]
 
 If FOLDER has an ENTRIES.tsv (columns file, entry, expected, core), verdicts are compared with it, and the
 exit code is 1 if an invalid entry is proved or a valid one refuted.
@@ -8,57 +8,11 @@ exit code is 1 if an invalid entry is proved or a valid one refuted.
 
 import argparse
 import csv
-import os
-import subprocess
 import sys
-import tempfile
-import timeit
 from collections import Counter
-from importlib.resources import files
 from pathlib import Path
 
-import numba
-import numpy as np
-
-from handrail.shield.logic import compile_monitor, load_models, prove
-
-CONTACT = str(files("handrail.shield") / "models" / "contact.kyx")
-START = f"""
-import time, handrail.shield
-started = time.perf_counter()
-from handrail.shield.logic import *
-(model,) = load_models({CONTACT!r})
-assert prove(model).status == "proved"
-compile_monitor(model, "controller", ("g", "T"), ("r", "W", "M"))
-compile_monitor(model, "model", ("g", "T"), ("r", "W", "M", "t", "g"))
-print(time.perf_counter() - started)
-"""
-
-
-def time_monitors() -> None:
-    with tempfile.TemporaryDirectory() as cache:
-        for name in ("empty", "warm"):
-            seconds = subprocess.check_output(
-                [sys.executable, "-c", START], env={**os.environ, "HANDRAIL_CACHE": cache}
-            )
-            print(f"load, prove and compile both monitors, {name} cache: {float(seconds):.2f} s")
-    (model,) = load_models(CONTACT)
-    allowed = compile_monitor(model, "controller", ("g", "T"), ("r", "W", "M"))
-    fits = compile_monitor(model, "model", ("g", "T"), ("r", "W", "M", "t", "g"))
-
-    @numba.njit
-    def count(rows: np.ndarray, whole_round: bool) -> int:
-        passed = 0
-        for index in range(len(rows)):
-            g, r, W, M = rows[index, 0], rows[index, 1], rows[index, 2], rows[index, 3]
-            passed += fits(g, 1.0, r, W, M, 1.0, g + r, 1e-9) if whole_round else allowed(g, 1.0, r, W, M)
-        return passed
-
-    rows = np.random.default_rng(0).uniform([0.2, -0.1, 0, 0], [2, 0.1, 0.05, 0.05], (10_000, 4))
-    for name, whole_round in (("controller", False), ("model", True)):
-        assert count(rows, whole_round) == len(rows)
-        seconds = min(timeit.repeat(lambda it=whole_round: count(rows, it), number=1, repeat=200))
-        print(f"{name} monitor in numba: {1e9 * seconds / len(rows):.1f} ns")
+from handrail.shield.logic import load_models, prove
 
 
 def prove_folder(folder: Path, timeout: float) -> bool:
@@ -99,8 +53,7 @@ def row(name: str, counts: Counter) -> str:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, nargs="?")
+    parser.add_argument("folder", type=Path)
     parser.add_argument("--timeout", type=float, default=10, help="seconds for each entry")
     options = parser.parse_args()
-    time_monitors()
-    sys.exit(0 if options.folder is None or prove_folder(options.folder, options.timeout) else 1)
+    sys.exit(0 if prove_folder(options.folder, options.timeout) else 1)

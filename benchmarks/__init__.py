@@ -1,0 +1,1 @@
+"""Measurements of handrail. `python -m benchmarks` times every feature; see docs/figures.md."""
