@@ -5,12 +5,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from handrail.shield.binding.monitored import Interface, MonitoredModel, verdict_of
+from handrail.shield.binding.monitored import Interface, MonitoredModel
 from handrail.shield.binding.options import pinned_constants
-from handrail.shield.logic import Model, Node
+from handrail.shield.logic import Model
 from handrail.shield.logic.arithmetic import approximate, decimal
-from handrail.shield.logic.syntax import number, substitute
-from handrail.shield.updates.closure import Discarded, Update, apply_updates, normal_form
+from handrail.shield.updates.closure import Discarded, Update, apply_updates, is_as_safe, normal_form
 
 KEPT_STEPS = 256
 FIT_ROUNDS, FIT_POINTS = 3, 32
@@ -37,7 +36,10 @@ def updated_models(
             overridden = all(it.constants | pinned_constants(model) == constants for it in models)
             label = suffix.strip(", ") if overridden and len(closures) == 1 else name + suffix
             try:
-                _require_as_safe(parent, model, constants)
+                if not is_as_safe(model, constants, parent.model, parent.constants):
+                    raise ValueError(
+                        "with its constants, its safety property does not imply the original one"
+                    )
                 interface = parent.interface._replace(period=_period(parent, model, constants))
                 found[label + " again" * (label in found)] = MonitoredModel(model, constants, interface)
             except ValueError as error:
@@ -46,19 +48,6 @@ def updated_models(
         reason = discarded[0].reason if discarded else "none changes a model"
         warnings.warn(f"every update was discarded: {reason}", stacklevel=5)
     return found, discarded
-
-
-def _require_as_safe(parent: MonitoredModel, model: Model, constants: Mapping[str, float]) -> None:
-    """The same formula is another property once a constant in it has another value."""
-    if all(constants.get(k) == v for k, v in parent.constants.items() if k in parent.model.safe.free):
-        return
-    new, old = (
-        substitute(safe, {name: number(decimal(name, it)) for name, it in values.items()})
-        for safe, values in ((model.safe, constants), (parent.model.safe, parent.constants))
-    )
-    claim = Node("->", (new, old))
-    if verdict_of(Model("claim", claim, (), tuple(sorted(claim.free)))).status != "proved":
-        raise ValueError("with its constants, its safety property does not imply the original one")
 
 
 def _period(parent: MonitoredModel, model: Model, constants: Mapping[str, float]) -> float | None:
