@@ -15,6 +15,7 @@ MAP_CELLS = 30_000  # halved for the map's sake alone
 EXCESS_TOLERANCE = 0.005  # of a limit: the bound on q is tightened to this, above an excess that was found
 Q_WEIGHT = 4.0  # bounds peak at the limits of q, so halving along q early sets most cells aside
 TRIES = 512  # starts in a round of search
+MEASURING = 2  # the work of bounding a cell's depth over one step, where that of testing it is 1
 
 
 def certify(
@@ -23,45 +24,74 @@ def certify(
     steps: int = 1,
     tolerance: float = 0.002,
     threads: int | None = None,
+    work: int | None = None,
 ) -> Certificate:
     """Prove that the policy never collides, or else bound its penetration within `steps` steps.
 
     It stops when the proof closes, when the bound is within `tolerance` metres of a collision that it
     found, or after about `seconds`, not counting compilation. The result is sound whichever comes first.
+
+    `work`, about a number of cells, takes the place of `seconds`. The result then depends on neither the
+    clock nor the number of threads.
     """
     require_steps(steps)
     if not (seconds >= 0 and 0 <= tolerance < math.inf):
         raise ValueError(f"seconds and tolerance must be at least 0, not {seconds} and {tolerance}")
+    if work is not None and not work >= 0:
+        raise ValueError(f"work must be at least 0, not {work}")
     cover = Cover(policy, steps, thread_count(threads))
     search = _Search(cover)
     search.among(cover.split(np.array([0])))
     cover.measure(np.arange(len(cover)))  # the last kernels are now compiled
-    started = monotonic()
-    _close(cover, search, started + seconds / 3)  # measuring what stays open takes about twice as long
-    _tighten(cover, search, tolerance, started + seconds)
+    budget = _Budget(cover, seconds, work)
+    _close(cover, search, budget)
+    _tighten(cover, search, tolerance, budget)
     return cover.certificate(search.deepest)
 
 
-def _close(cover: Cover, search: "_Search", deadline: float) -> None:
+class _Budget:
+    """Seconds from now on, or else an amount of work on a cover."""
+
+    def __init__(self, cover: Cover, seconds: float, work: int | None) -> None:
+        self.cover, self.seconds, self.work = cover, seconds, work
+        self.started, self.measured = monotonic(), 0
+
+    def lasts(self, share: float = 1.0) -> bool:
+        """Whether less than this share of it is spent."""
+        if self.work is None:
+            return monotonic() - self.started < share * self.seconds
+        return self.cover.node_count + MEASURING * self.cover.steps * self.measured < share * self.work
+
+    def measure(self, rows: np.ndarray, enough: float) -> None:
+        self.cover.measure(rows, enough)
+        self.measured += len(rows)
+
+    def batch(self, pieces: int) -> int:
+        """Enough cells to keep threads busy and outweigh the bookkeeping, and few enough to stop on time."""
+        threads = self.cover.threads if self.work is None else 1
+        return max(pieces * threads * ROWS_AT_ONCE, len(self.cover) // 64)
+
+
+def _close(cover: Cover, search: "_Search", budget: _Budget) -> None:
     """Halve the widest open cells, until none is left or a collision shows that some always will be."""
-    while monotonic() < deadline and search.deepest is None:
+    while budget.lasts(1 / 3) and search.deepest is None:  # measuring what stays open takes twice as long
         widths = cover.widths()
-        rows = _greatest(widths, widths > 0, min(_batch(cover, 4), cover.room))
+        rows = _greatest(widths, widths > 0, min(budget.batch(4), cover.room))
         if len(rows) == 0:
             return
         search.among(cover.split(rows))
 
 
-def _tighten(cover: Cover, search: "_Search", tolerance: float, deadline: float) -> None:
+def _tighten(cover: Cover, search: "_Search", tolerance: float, budget: _Budget) -> None:
     """Halve the cells whose bounds are the highest. While none is too high, halve the widest, for the map."""
-    while monotonic() < deadline and not cover.measured.all():
-        rows = np.flatnonzero(~cover.measured)[: max(_batch(cover, 2) // cover.steps, 64)]
-        cover.measure(rows, tolerance / 2)
+    while budget.lasts() and not cover.measured.all():
+        rows = np.flatnonzero(~cover.measured)[: max(budget.batch(2) // cover.steps, 64)]
+        budget.measure(rows, tolerance / 2)
     for_the_map = MAP_CELLS // cover.steps
-    while monotonic() < deadline:
-        q_was_loose = _tighten_excess(cover, search, tolerance)
+    while budget.lasts():
+        q_was_loose = _tighten_excess(cover, search, tolerance, budget)
         found = search.deepest.penetration if search.deepest else -math.inf
-        widths, count = cover.widths(), min(max(_batch(cover, 1) // cover.steps, 32), cover.room)
+        widths, count = cover.widths(), min(max(budget.batch(1) // cover.steps, 32), cover.room)
         rows, enough = (
             _greatest(cover.depths, (cover.depths > found + tolerance) & (widths > 0), count),
             found,
@@ -75,25 +105,20 @@ def _tighten(cover: Cover, search: "_Search", tolerance: float, deadline: float)
         if len(rows) == 0:
             return
         halves = cover.split(rows, Q_WEIGHT)
-        cover.measure(halves, max(enough, tolerance / 2))
+        budget.measure(halves, max(enough, tolerance / 2))
         search.among(halves)
 
 
-def _tighten_excess(cover: Cover, search: "_Search", tolerance: float) -> bool:
+def _tighten_excess(cover: Cover, search: "_Search", tolerance: float, budget: _Budget) -> bool:
     """Halve the cells whose bounds on q are the highest, and say whether any was too high."""
     loose = cover.excesses > search.excess + EXCESS_TOLERANCE
-    count = min(max(_batch(cover, 1) // cover.steps, 32), cover.room)
+    count = min(max(budget.batch(1) // cover.steps, 32), cover.room)
     rows = _greatest(cover.excesses, loose & (cover.widths() > 0), count) if loose.any() else np.arange(0)
     if len(rows):
         halves = cover.split(rows, Q_WEIGHT)
-        cover.measure(halves, tolerance / 2)
+        budget.measure(halves, tolerance / 2)
         search.among(halves)
     return len(rows) > 0
-
-
-def _batch(cover: Cover, pieces: int) -> int:
-    """Enough cells to keep the threads busy and outweigh the bookkeeping, and few enough to stop on time."""
-    return max(pieces * cover.threads * ROWS_AT_ONCE, len(cover) // 64)
 
 
 def _greatest(values: np.ndarray, wanted: np.ndarray, count: int) -> np.ndarray:

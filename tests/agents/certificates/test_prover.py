@@ -123,6 +123,16 @@ def test_more_time_gives_a_tighter_bound_and_each_is_sound(random_network, monke
     assert bounds[0] > bounds[1] > bounds[2] >= found[-1].collision.penetration
 
 
+def test_a_limit_on_work_reads_neither_the_clock_nor_the_cores(random_network, monkeypatch):
+    policy = Policy.of(random_network(4, 0.5), h_scene(), Dynamics())
+    little, first = (certify(policy, tolerance=0, threads=1, work=work) for work in (0, 30_000))
+    monkeypatch.setattr(prover, "monotonic", itertools.count(step=1000).__next__)
+    second = certify(policy, tolerance=0, threads=3, work=30_000)
+    assert np.array_equal(first.codes, second.codes) and np.array_equal(first.depths, second.depths)
+    assert little.cells < first.cells < 30_000
+    check(policy, first)
+
+
 def test_at_the_cell_limit_a_policy_that_cannot_be_decided_is_bounded(homing, constant, monkeypatch):
     monkeypatch.setattr(cover, "MOST_NODES", 5000)
     certificate = certify(constant(homing.scene, (0, 0, 0)))
