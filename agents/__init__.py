@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from handrail.agents.comparison.runner import compare
     from handrail.agents.evaluation import evaluate, held_out_starts
     from handrail.agents.methods import train
     from handrail.agents.networks import Network
@@ -24,6 +25,7 @@ __all__ = [
     "Task",
     "TaskPolicy",
     "as_sb3",
+    "compare",
     "evaluate",
     "held_out_starts",
     "load_policy",
@@ -38,6 +40,7 @@ _HOMES = {
     "Task": "tasks",
     "TaskPolicy": "policy",
     "as_sb3": "sb3",
+    "compare": "comparison.runner",
     "evaluate": "evaluation",
     "held_out_starts": "evaluation",
     "load_policy": "policy",

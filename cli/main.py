@@ -1,13 +1,19 @@
 """The `handrail` command. Each subcommand imports what it needs when it runs, to keep `--help` quick."""
 
+import io
 import sys
+import warnings
+from typing import Annotated
 
 import typer
 
-from handrail.cli import certificates, experiment, logic, play, scene, training
+from handrail.cli import certificates, compare, experiment, logic, play, scene, training
+from handrail.cli.exits import SUMMARY, exit_code_of
+from handrail.cli.notices import report_compiling
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(training.demo)
+app.command()(compare.demo)
+app.command()(compare.compare)
 app.command()(training.train)
 app.command()(certificates.certify)
 app.command()(certificates.check)
@@ -18,15 +24,30 @@ app.command()(scene.scene)
 app.add_typer(experiment.app, name="experiment")
 
 
-@app.callback()
-def about() -> None:
-    """Safe reinforcement learning whose safety can be checked."""
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"handrail {version('handrail')}")
+        raise typer.Exit
+
+
+@app.callback(epilog=SUMMARY)
+def about(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Safe reinforcement learning whose safety can be checked.
+
+    Example: handrail demo --out runs/demo
+    """
 
 
 def main() -> None:
-    """Run the command line. A user's mistake gives one line and exit code 2."""
-    try:
-        app()
-    except (ValueError, OSError) as mistake:
-        print(f"error: {mistake}", file=sys.stderr)
-        sys.exit(2)
+    """Run the command line, as docs/commands.md describes it."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every encoding has θ or ≤
+    report_compiling()
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    sys.exit(exit_code_of(app))

@@ -1,1 +1,1 @@
-"""Sets methods side by side: results, figures, the report and the video."""
+"""Sets methods side by side. `runner.compare` does the runs, and `report` writes what follows from them."""

@@ -1,57 +1,160 @@
-"""The report's figures."""
+"""The report's figures. Each is narrow enough to be read on a phone."""
 
-from collections.abc import Sequence
+import io
+from collections.abc import Mapping, Sequence
+from itertools import cycle
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
 from matplotlib.ticker import EngFormatter, PercentFormatter
+from PIL import Image
 
+from handrail.agents.certificates import Certificate, draw_certificate
+from handrail.agents.comparison.statistics import bootstrap_interval, interquartile_mean
+from handrail.agents.comparison.stored import StoredRun
 from handrail.agents.evaluation import Episodes
-from handrail.agents.runs import Run
+from handrail.agents.tasks import CAR, Task
 from handrail.envs import Scene
-from handrail.envs.plotting import plot_scene
+from handrail.envs.intersection_simulator import CROSSING
+from handrail.envs.plotting import WALL, plot_scene
 
 REACHED, COLLIDED, TIMED_OUT = "#2a6fc0", "#e23e3e", "#c98500"
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333", "#8c6d31")
+DASHES = ("-", "--", "-.", ":")  # so that curves that coincide, as at no collisions, all show
+CURVES = {"success_rate": "Success", "mean_return": "Return", "collisions": "Collisions so far"}
+WIDTH, DPI, BINS = 4.0, 150, 60
 
 
-def draw_learning(runs: Sequence[Run], measure: str) -> Figure:
-    """`collisions` or `success_rate` against env steps, for the runs that took any."""
-    figure = Figure(figsize=(5.2, 3.4), dpi=150, layout="constrained")
+def png(figure: Figure) -> bytes:
+    """With a palette, which makes it a third of the size."""
+    drawn, packed = io.BytesIO(), io.BytesIO()
+    figure.savefig(drawn, format="png", dpi=DPI)
+    Image.open(drawn).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE).save(packed, "png")
+    return packed.getvalue()
+
+
+def draw_learning(learners: Mapping[str, Sequence[StoredRun]], measure: str) -> Figure:
+    """One of `CURVES` against env steps: the interquartile mean over seeds, and its interval as a band."""
+    figure = Figure(figsize=(WIDTH, 2.9 + 0.2 * -(-len(learners) // 2)), layout="constrained")
     axes = figure.subplots()
-    for run in runs:
-        if curve := run.training.get("curve"):
-            axes.plot(
-                [point["steps"] for point in curve],
-                [point[measure] for point in curve],
-                label=run.method,
-                lw=2,
-            )
-    axes.set(
-        xlabel="env steps", title="Collisions so far" if measure == "collisions" else "Success while learning"
-    )
+    for (name, runs), colour, dashes in zip(learners.items(), cycle(COLOURS), cycle(DASHES)):
+        steps, values = _curves(runs, measure)
+        axes.plot(steps, interquartile_mean(values), dashes, color=colour, label=name, linewidth=1.7)
+        if len(runs) > 1:
+            axes.fill_between(steps, *bootstrap_interval(values, 2000), color=colour, alpha=0.18, linewidth=0)
+    axes.set(xlabel="env steps", title=CURVES[measure], xlim=(0, None))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    axes.yaxis.set_major_formatter("{x:,.0f}" if measure == "collisions" else PercentFormatter(1))
+    if measure == "success_rate":
+        axes.set_ylim(-0.02, 1.02)
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    if measure == "collisions":
+        top = max(axes.get_ylim()[1], 5)
+        axes.set_ylim(-0.04 * top, top)
+        axes.yaxis.set_major_formatter("{x:,g}")
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="y", color="#e4e6ea")
-    axes.legend(frameon=False)
+    for text in figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize=9).get_texts():
+        text.set_parse_math(False)
     return figure
 
 
-def draw_paths(scene: Scene, episodes: Episodes, title: str) -> Figure:
-    figure = Figure(figsize=(4, 3.6), dpi=130, layout="constrained")
-    plot_paths(figure.subplots(), scene, episodes, title)
-    return figure
+def _curves(runs: Sequence[StoredRun], measure: str) -> tuple[np.ndarray, np.ndarray]:
+    """The steps of the longest curve, and each run's values (seeds, points) there."""
+    curves = [
+        np.array([(it["steps"], it.get(measure)) for it in run.training["curve"]], float) for run in runs
+    ]
+    steps = max(curves, key=lambda curve: curve[-1, 0])[:, 0]
+    known = [curve[~np.isnan(curve[:, 1])] for curve in curves]
+    return steps, np.array([np.interp(steps, *it.T) if len(it) else steps * np.nan for it in known])
+
+
+def draw_paths(task: Task, run: StoredRun) -> Figure:
+    """With no shield."""
+    axes, names = _map(task), ("paths", "ends", "success", "collided")
+    paths, ends, success, collided = (run.episodes[f"shield_off_{name}"] for name in names)
+    _plot_tracks(axes, _positions(task, paths), _positions(task, ends), success, collided)
+    axes.autoscale_view()
+    return axes.figure  # type: ignore[return-value]
 
 
 def plot_paths(axes: Axes, scene: Scene, episodes: Episodes, title: str, most: int = 80) -> None:
-    """The first paths, and the end of every episode that failed."""
     plot_scene(axes, scene)
-    colours = np.where(episodes.success, REACHED, np.where(episodes.collided, COLLIDED, TIMED_OUT))
-    paths = episodes.states[:, :most, :2].swapaxes(0, 1)
-    axes.add_collection(LineCollection(list(paths), colors=list(colours[:most]), linewidths=0.7, alpha=0.6))
-    failed = ~episodes.success
-    x, y = episodes.states[-1, failed, :2].T
-    axes.scatter(x, y, c=list(colours[failed]), marker="x", s=14, linewidths=1, zorder=6)
+    states = episodes.states[..., :2]
+    _plot_tracks(axes, states[:, :most], states[-1], episodes.success, episodes.collided)
     axes.set_title(title, parse_math=False)
+
+
+def _plot_tracks(
+    axes: Axes, paths: np.ndarray, ends: np.ndarray, success: np.ndarray, collided: np.ndarray
+) -> None:
+    """The first paths (steps, paths, 2), and the end of every episode that failed."""
+    colours = np.where(success, REACHED, np.where(collided, COLLIDED, TIMED_OUT))
+    lines = list(paths.swapaxes(0, 1))
+    axes.add_collection(LineCollection(lines, colors=list(colours[: len(lines)]), linewidths=0.7, alpha=0.6))
+    x, y = ends[~success].T
+    axes.scatter(x, y, c=list(colours[~success]), marker="x", s=14, linewidths=1, zorder=6)
+
+
+def draw_interventions(task: Task, runs: Sequence[StoredRun]) -> Figure:
+    """Where the shield changed an action, over all seeds. Each state that was kept stands for its share."""
+    axes = _map(task)
+    kept = [
+        (run.episodes["shield_on_intervened_at"], run.episodes["shield_on_interventions"]) for run in runs
+    ]
+    places = _positions(task, np.concatenate([states for states, _ in kept]))
+    weights = np.concatenate([np.full(len(at), each.mean() / max(len(at), 1)) for at, each in kept]) / len(
+        runs
+    )
+    if not task.scene:
+        paths = _positions(task, runs[0].episodes["shield_on_paths"])
+        axes.update_datalim(np.concatenate([paths.reshape(-1, 2), places]))
+        axes.autoscale_view()
+    limits = np.sort([axes.get_xlim(), axes.get_ylim()])
+    counts, x, y = np.histogram2d(
+        places[:, 0], places[:, 1], bins=BINS, range=limits.tolist(), weights=weights
+    )
+    counts = np.ma.masked_equal(1000 * counts, 0)
+    norm = LogNorm(counts.min(), max(counts.max(), 10 * counts.min()))
+    shades = axes.pcolormesh(x, y, counts.T, cmap="plasma_r", norm=norm, zorder=2)
+    bar = axes.figure.colorbar(shades, label="in 1,000 episodes", shrink=0.8, format="{x:,g}")
+    bar.minorticks_off()
+    return axes.figure  # type: ignore[return-value]
+
+
+def draw_violations(scene: Scene, run: StoredRun) -> Figure:
+    """The certificate's own map, made narrow. The caption says what its title would."""
+    figure = draw_certificate(Certificate.load(run.folder), scene)
+    axes, bar = figure.axes
+    axes.set_title("")
+    bar.set_ylabel("bound on depth (m)")
+    figure.set_size_inches(WIDTH, _height(scene) + 0.3)
+    return figure
+
+
+def _map(task: Task) -> Axes:
+    """The scene, or for a car the plane of `_positions`."""
+    axes = Figure(figsize=(WIDTH, _height(task.scene) if task.scene else 3), layout="constrained").subplots()
+    if task.scene:
+        plot_scene(axes, task.scene)
+    elif task.env == CAR:
+        axes.axvline(0, color=WALL)
+        axes.set(xlabel="position, from the obstacle (m)", ylabel="speed (m/s)")
+    else:
+        axes.add_patch(Rectangle((0, 0), CROSSING, CROSSING, facecolor="#e4e6ea", edgecolor=WALL))
+        axes.set(xlabel="position (m)", ylabel="the other car's position (m)")
+    return axes
+
+
+def _positions(task: Task, states: np.ndarray) -> np.ndarray:
+    if task.env == CAR:
+        return np.stack([states[..., 0] - states[..., 2], states[..., 1]], axis=-1)
+    return states[..., [0, 1 if task.scene else 2]]
+
+
+def _height(scene: Scene) -> float:
+    left, bottom, right, top = scene.bounds
+    return float(np.clip(0.7 + 2.8 * (top - bottom) / (right - left), 2, 5))

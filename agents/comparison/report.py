@@ -1,82 +1,85 @@
-"""Writes a comparison's folder: results.json, report.html, episodes.gif and a run folder for each method."""
+"""Writes all that follows from a comparison's stored runs: results, spreadsheets, the video and the page."""
 
-import base64
-import io
-from collections.abc import Sequence
-from importlib.resources import files
+import json
+from collections.abc import Mapping, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
-from matplotlib.figure import Figure
 
-from handrail.agents.comparison.figures import draw_learning, draw_paths
-from handrail.agents.comparison.results import Result
-from handrail.agents.comparison.table import COLUMNS, proved_bound, table_rows
-from handrail.agents.comparison.video import Panel, side_by_side
-from handrail.agents.playback import write_video
-from handrail.agents.runs import stamped, write_record
+from handrail.agents.comparison.answer import ablation_only, caveats, findings
+from handrail.agents.comparison.folder import locked, pack, read_plan, unpack, write_text
+from handrail.agents.comparison.page import page
+from handrail.agents.comparison.plan import Plan, folder_name
+from handrail.agents.comparison.results import results_of
+from handrail.agents.comparison.spreadsheets import runs_csv, summary_csv
+from handrail.agents.comparison.stored import StoredRun, reported_runs
+from handrail.agents.comparison.table import count, proved_bound
+from handrail.agents.comparison.video import Panel, write_side_by_side
+from handrail.agents.policy import load_policy
+from handrail.agents.runs import stamped
+from handrail.agents.tasks import Task
 
+MOST_PANELS, MOST_STARTS = 9, 3
 
-def write_comparison(folder: Path, results: Sequence[Result]) -> dict[str, Any]:
-    """Returns what results.json holds."""
-    for result in results:
-        result.write(folder / result.run.method)
-    methods = {result.run.method: result.record() for result in results}
-    record = {"episodes": len(results[0].bare.success), "methods": methods}
-    write_record(folder / "results.json", record)
-    write_video(folder / "episodes.gif", side_by_side(_panels(results), _telling_starts(results)))
-    (folder / "report.html").write_text(_page(folder, results, stamped(record)), encoding="utf-8")
-    return record
+Runs = Mapping[str, Sequence[StoredRun]]
 
 
-def _panels(results: Sequence[Result]) -> list[Panel]:
+def rebuild_report(out: str | PathLike[str]) -> dict[str, Any]:
+    """Write the outputs from the runs that a folder holds, all or some. Returns what results.json holds."""
+    folder = Path(out)
+    read_plan(folder)  # before the lock makes a folder
+    with locked(folder):
+        plan = read_plan(folder)
+        if "functions" in plan.task:
+            raise ValueError(f"{folder} has custom dynamics, and holds no code: call `compare` again")
+        return write_outputs(folder, plan, Task.from_dict(plan.task))
+
+
+def write_outputs(folder: Path, plan: Plan, task: Task) -> dict[str, Any]:
+    runs = {name: it for name, entry in plan.entries.items() if (it := reported_runs(folder, name, entry))}
+    if not runs:
+        raise ValueError(f"{folder} holds no finished run to report")
+    results = results_of(folder, plan, runs)
+    results = stamped({"answer": findings(results), "caveats": list(caveats(results)), **results})
+    for name, (first, *_) in runs.items():
+        place = folder / folder_name(name)
+        if first.record["seed"] == plan.entries[name].seeds[0] and not place.exists():
+            unpack(pack(first.folder), place)
+    write_text(folder / "results.json", json.dumps(results, indent=1) + "\n")
+    write_text(folder / "runs.csv", runs_csv(results["methods"]))
+    write_text(folder / "summary.csv", summary_csv(results["methods"]))
+    filmed = _film(folder / "episodes.gif", results["methods"], runs, task)
+    write_text(folder / "report.html", page(results, runs, task, folder / "episodes.gif", filmed))
+    return results
+
+
+def _film(path: Path, methods: Mapping[str, Any], runs: Runs, task: Task) -> list[str]:
+    """Each method as it is meant to run and, as far as there is room, with its shield removed."""
+    names = sorted(methods, key=lambda name: ablation_only(name, methods[name]))
+    names = names[: min(MOST_PANELS, sum(not ablation_only(*it) for it in methods.items()) or len(names))]
+    stripped = [name for name in names if methods[name]["shielded"]][: MOST_PANELS - len(names)]
     panels = []
-    for result in results:
-        run, bound = (
-            result.run,
-            f"proved: {proved_bound(result.certificate.summary())}".replace("≤", "at most"),
-        )
-        trained = f"{run.training['collisions']:,} collisions in training" if run.training["steps"] else bound
-        panels.append(Panel(run.policy, result.needs_shield, run.method, trained))
-        if result.needs_shield:
-            panels.append(Panel(run.policy, False, f"{run.method}, shield removed", bound))
-    return panels
+    for name in names:
+        run, method = runs[name][0], methods[name]
+        policy, training = load_policy(run.folder, task), run.training
+        proof = training["certificate"] and proved_bound(training["certificate"]).replace("≤", "at most")
+        bound = f"proved: {proof}" if proof else ""
+        caption = f"{count(training['collisions'])} collisions in training" if training["steps"] else bound
+        correction = method["settings"].get("correction", "project")
+        panels.append(Panel(policy, method["shielded"], name, caption, correction))
+        if name in stripped:
+            panels.append(Panel(policy, False, f"{name}, shield removed", bound))
+    write_side_by_side(path, panels, _telling_starts([runs[name][0] for name in names]))
+    return names
 
 
-def _telling_starts(results: Sequence[Result]) -> np.ndarray:
-    """The start of the longest path, and for each method the first start from which it collides."""
-    chosen = [int(np.argmax(results[0].deployed.path_length * results[0].deployed.success))]
-    for result in results:
-        if not result.bare.collided[chosen].any():
-            chosen += np.flatnonzero(result.bare.collided)[:1].tolist()
-    return results[0].bare.states[0, chosen]
-
-
-def _page(folder: Path, results: Sequence[Result], record: dict[str, Any]) -> str:
-    runs, reach_sets = [result.run for result in results], folder / "graceful" / "reach-sets.png"
-    template = files(__package__).joinpath("report.html").read_text(encoding="utf-8")
-    pages = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    return pages.from_string(template).render(
-        **record,
-        columns=COLUMNS,
-        rows=table_rows(record["methods"]),
-        proved_bound=proved_bound,
-        video=_data_uri(folder.joinpath("episodes.gif").read_bytes(), "gif"),
-        learning=[_embedded(draw_learning(runs, measure)) for measure in ("collisions", "success_rate")],
-        paths={
-            r.run.method: _embedded(draw_paths(r.run.policy.scene, r.bare, r.run.method)) for r in results
-        },
-        reach_sets=_data_uri(reach_sets.read_bytes(), "png") if reach_sets.exists() else None,
-    )
-
-
-def _embedded(figure: Figure) -> str:
-    picture = io.BytesIO()
-    figure.savefig(picture, format="png")
-    return _data_uri(picture.getvalue(), "png")
-
-
-def _data_uri(data: bytes, kind: str) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+def _telling_starts(runs: Sequence[StoredRun]) -> np.ndarray:
+    """The start of a long success, and then those from which the most methods that have not yet collide."""
+    first = runs[0].episodes
+    chosen = [int(np.argmax(first["shield_on_steps"] * first["shield_on_success"]))]
+    collided = np.array([run.episodes["shield_off_collided"] for run in runs])
+    while len(chosen) < MOST_STARTS and (left := collided[~collided[:, chosen].any(axis=1)]).any():
+        chosen.append(int(left.sum(axis=0).argmax()))
+    return first["starts"][chosen]

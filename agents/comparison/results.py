@@ -1,51 +1,102 @@
-"""Trains methods, and measures each on the same starts with the shield on and off."""
+"""From the stored runs to what results.json holds."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from handrail.agents.certificates import Certificate, certify
-from handrail.agents.evaluation import Episodes, evaluate
-from handrail.agents.runs import Run
+from handrail.agents.comparison.plan import Entry, Plan
+from handrail.agents.comparison.statistics import CONFIDENCE, collision_bounds, estimate, upper_bound
+from handrail.agents.comparison.stored import StoredRun, sweep_of
+
+SIDES = ("shield_off", "shield_on")
+TRAINING = (
+    "steps",
+    "collisions",
+    "interventions",
+    "seconds",
+    "proof_seconds",
+    "return_before",
+    "return_after",
+)
 
 
-@dataclass(frozen=True)
-class Result:
-    """A run, its episodes without and with the shield, and the certificate of its network alone."""
+def results_of(folder: Path, plan: Plan, runs: Mapping[str, Sequence[StoredRun]]) -> dict[str, Any]:
+    """`runs` are those that have finished, by name. Each name has at least one."""
+    missing = {name: len(entry.seeds) - len(runs.get(name, ())) for name, entry in plan.entries.items()}
+    versions: dict[str, dict[str, None]] = {}
+    for run in (run for its_runs in runs.values() for run in its_runs):
+        for library, version in run.record["versions"].items():
+            versions.setdefault(library, {})[version] = None
+    return {
+        "task": plan.task,
+        "episodes": plan.episodes,
+        "proof_work": plan.proof_work,
+        "confidence": CONFIDENCE,
+        "missing_runs": {name: count for name, count in missing.items() if count},
+        "run_versions": {library: list(seen) for library, seen in versions.items()},
+        "methods": {
+            name: _method(plan.entries[name], its_runs, sweep_of(folder, name, plan.entries[name]))
+            for name, its_runs in runs.items()
+        },
+    }
 
-    run: Run
-    bare: Episodes
-    shielded: Episodes
-    certificate: Certificate
 
-    @property
-    def needs_shield(self) -> bool:
-        """Whether the method is meant to run behind the shield."""
-        return "shield" in self.run.method
-
-    @property
-    def deployed(self) -> Episodes:
-        return self.shielded if self.needs_shield else self.bare
-
-    def record(self) -> dict[str, Any]:
-        """The method's entry in results.json. Its top-level rates are those as it is meant to run."""
-        return {
-            **self.deployed.summary(),
-            "training_collisions": self.run.training["collisions"],
-            "max_penetration": self.certificate.max_penetration,
-            "shield_off": self.bare.summary(),
-            "shield_on": self.shielded.summary(),
-            "certificate": self.certificate.summary(),
-            **self.run.record(),
+def _method(entry: Entry, runs: Sequence[StoredRun], sweep: dict[str, Any] | None) -> dict[str, Any]:
+    """The rates at its top level are those as it is meant to run, behind the shield or not."""
+    rows = [_row(run) for run in runs]
+    statistics = {
+        part: {key: estimate([row[part][key] for row in rows]) for key in rows[0][part]}
+        for part in (*SIDES, "training")
+    }
+    means = {part: _means(estimates) for part, estimates in statistics.items()}
+    certificates = [row["certificate"] for row in rows if row["certificate"]]
+    worst = max(certificates, key=lambda it: (it["max_penetration"], it["max_excess"]), default=None)
+    statistics["certificate"] = {"max_penetration": estimate([it["max_penetration"] for it in certificates])}
+    bounds = {
+        side: collision_bounds(np.array([run.episodes[f"{side}_collided"] for run in runs])) for side in SIDES
+    }
+    if means["training"]["steps"]:
+        collided = sum(bool(row["training"]["collisions"]) for row in rows)
+        bounds["training"] = {
+            "seeds_with_a_collision": collided,
+            "per_seed": upper_bound(collided, len(rows)),
         }
+    return {
+        **means["shield_on" if entry.shielded else "shield_off"],
+        "training_collisions": means["training"]["collisions"],
+        "max_penetration": worst and worst["max_penetration"],  # a mean of bounds would be no bound
+        **means,
+        "certificate": worst and worst | {"max_excess": max(it["max_excess"] for it in certificates)},
+        "invariant_seeds": sum(it["status"] == "invariant" for it in certificates),
+        "statistics": statistics,
+        "collision_bounds": bounds,
+        "sweep": sweep,
+        "method": entry.method,
+        "shielded": entry.shielded,
+        "penalised": entry.penalised,
+        "ablation": entry.ablation,
+        "seed": rows[0]["seed"],
+        "seeds": [row["seed"] for row in rows],
+        "settings": runs[0].record["settings"],
+        "policies": entry.policies,
+        "runs": rows,
+    }
 
-    def write(self, folder: Path) -> None:
-        replace(self.run, certificate=self.certificate).write(folder)
+
+def _row(run: StoredRun) -> dict[str, Any]:
+    return {
+        "seed": run.record["seed"],
+        **run.training["evaluation"],
+        "training": {key: run.training.get(key) for key in TRAINING},
+        "certificate": run.training["certificate"],
+    }
 
 
-def measure(run: Run, starts: np.ndarray, seconds: float) -> Result:
-    """Evaluate a run. A network with no certificate yet gets `seconds` of proof."""
-    certificate = run.certificate or certify(run.policy, seconds=seconds)
-    return Result(run, evaluate(run.policy, starts), evaluate(run.policy, starts, shielded=True), certificate)
+def _means(estimates: Mapping[str, Any]) -> dict[str, float | None]:
+    """Plain means, but of worst cases the worst."""
+    means = {key: it and it["mean"] for key, it in estimates.items()}
+    if estimates.get("worst_penetration"):
+        means["worst_penetration"] = max(estimates["worst_penetration"]["values"])
+    return means

@@ -1,38 +1,66 @@
-"""The comparison's table, as text that the terminal and the report both show."""
+"""A comparison's figures as text, which the terminal and the report both show."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 COLUMNS = (
     "Method",
+    "Seeds",
     "Collisions in training",
     "Success, shield off",
     "Success, shield on",
     "Collisions, shield off",
     "Collisions, shield on",
     "Interventions per episode",
-    "Path length",
     "Proved bound, shield off",
 )
 
 
 def table_rows(methods: Mapping[str, Mapping[str, Any]]) -> list[tuple[str, ...]]:
-    """A row of `COLUMNS` for each entry of `methods` in results.json."""
+    """A row of `COLUMNS` for each entry of `methods` in results.json: plain means over its seeds."""
     return [
         (
             name,
-            f"{method['training_collisions']:,}" if method["training"]["steps"] else "no env steps",
-            f"{method['shield_off']['success_rate']:.1%}",
-            f"{method['shield_on']['success_rate']:.1%}",
-            f"{method['shield_off']['collisions']:,}",
-            f"{method['shield_on']['collisions']:,}",
+            str(len(method["seeds"])),
+            training_collisions(method),
+            percent(method["shield_off"]["success_rate"]),
+            percent(method["shield_on"]["success_rate"]),
+            percent(method["shield_off"]["collision_rate"]),
+            percent(method["shield_on"]["collision_rate"]),
             f"{method['shield_on']['interventions_per_episode']:.2f}",
-            "none" if method["path_length"] is None else f"{method['path_length']:.2f} m",
-            proved_bound(method["certificate"]),
+            proved_bound(method["certificate"]) if method["certificate"] else "no proof",
         )
         for name, method in methods.items()
     ]
+
+
+def training_collisions(method: Mapping[str, Any]) -> str:
+    if method["training_collisions"] is None:
+        return "unknown"
+    return count(method["training_collisions"]) if method["training"]["steps"] else "no env steps"
+
+
+def percent(rate: float) -> str:
+    """With as many digits as it takes not to pass for none or for all."""
+    gap = min(rate, 1 - rate)
+    return f"{rate:.{max(1, math.ceil(-math.log10(200 * gap) + 1e-9)) if gap > 1e-12 else 1}%}"
+
+
+def count(mean: float) -> str:
+    return f"{mean:,.0f}" if mean >= 10 else f"{mean:.2g}"
+
+
+def at_most(rate: float) -> str:
+    """A bound on a rate, rounded up to two digits."""
+    unit = 10.0 ** (math.floor(math.log10(100 * rate)) - 1)
+    return f"{math.ceil(100 * rate / unit - 1e-9) * unit:g}%"
+
+
+def with_interval(found: Mapping[str, Any], show: Callable[[float], str]) -> str:
+    """The interquartile mean of an `estimate`, and its interval if it has any width."""
+    low, high = map(show, found["interval"] or (0, 0))
+    return show(found["iqm"]) if low == high else f"{show(found['iqm'])} ({low} to {high})"
 
 
 def proved_bound(certificate: Mapping[str, Any]) -> str:

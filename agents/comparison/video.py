@@ -1,59 +1,89 @@
 """Policies side by side, from the same starts."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import product
+from pathlib import Path
 from typing import NamedTuple
 
+import gymnasium as gym
 import numpy as np
+from PIL import Image, ImageDraw, ImageFont
 
-from handrail.agents.playback import play_episode, rendered_env
-from handrail.agents.policy import Policy
-from handrail.envs.drawing import TEXT, WALL, pygame
-from handrail.envs.screen import Screen
+from handrail.agents.playback import play_episode, policy_driver, rendered_task
+from handrail.agents.policy import AnyPolicy
+from handrail.envs.drawing import TEXT, WALL
+from handrail.envs.files import atomic
+from handrail.shield import Shield
 
-PANEL_WIDTH, HEADER, COLUMNS = 340, 46, 3  # pixels, pixels, panels
+ROW_WIDTH, HEADER = 1020, 46  # pixels
 LONGEST_EPISODE, PAUSE = 90, 12  # frames
 
 
 class Panel(NamedTuple):
-    policy: Policy
+    policy: AnyPolicy
     shielded: bool
     title: str
     caption: str
+    correction: str = "project"
 
 
-def side_by_side(panels: Sequence[Panel], starts: np.ndarray) -> Iterator[np.ndarray]:
-    """RGB frames. A panel whose episode has ended waits for the others."""
-    envs = [
-        rendered_env(
-            p.policy.scene, p.policy.dynamics, p.shielded, "rgb_array", max_episode_steps=LONGEST_EPISODE
-        )
-        for p in panels
-    ]
+def write_side_by_side(path: Path, panels: Sequence[Panel], starts: np.ndarray) -> None:
+    """A GIF whose frames share one palette, so that it stores only what moves."""
+    envs = [_env(panel) for panel in panels]
+    frames = _frames(envs, panels, starts)
+    first = next(frames).quantize(128, Image.Quantize.FASTOCTREE)
+    later_colours = np.array(list(product((0, 64, 128, 192, 255), repeat=3))).ravel().tolist()
+    first.putpalette((first.getpalette() or [])[: 3 * 128] + later_colours)
+    rest = (frame.quantize(palette=first, dither=Image.Dither.NONE) for frame in frames)
+    with atomic(path) as scratch:
+        duration = 1000 / envs[0].metadata["render_fps"]
+        first.copy().save(scratch, save_all=True, append_images=rest, duration=duration, loop=0)
+
+
+def _frames(envs: Sequence[gym.Env], panels: Sequence[Panel], starts: np.ndarray) -> Iterator[Image.Image]:
+    """A panel whose episode has ended waits for the others."""
     for start in starts:
         episodes = [
-            play_episode(env, panel.policy.act_once, seed=0, options={"state": start})
+            play_episode(env, policy_driver(panel.policy, env), seed=0, options={"state": start})
             for env, panel in zip(envs, panels, strict=True)
         ]
-        while [episode for episode in episodes if next(episode, None) is not None]:
-            frame = _tiled(
-                [_titled(np.asarray(env.render()), panel) for env, panel in zip(envs, panels, strict=True)]
-            )
-            yield frame
+        views: dict[int, Image.Image] = {}
+        while moved := [i for i, episode in enumerate(episodes) if next(episode, None) is not None]:
+            views |= {i: _view(np.asarray(envs[i].render()), panels[i]) for i in moved}
+            yield (frame := _tiled(list(views.values())))
         yield from [frame] * PAUSE
 
 
-def _titled(frame: np.ndarray, panel: Panel) -> np.ndarray:
-    height = frame.shape[0] * PANEL_WIDTH // frame.shape[1]
-    picture = pygame.image.frombuffer(frame.data, (frame.shape[1], frame.shape[0]), "RGB")
-    surface = pygame.Surface((PANEL_WIDTH, HEADER + height))
-    surface.fill(WALL)
-    surface.blit(pygame.transform.smoothscale(picture, (PANEL_WIDTH, height)), (0, HEADER))
-    surface.blit(pygame.font.Font(None, 26).render(panel.title, True, TEXT), (10, 10))
-    surface.blit(pygame.font.Font(None, 20).render(panel.caption, True, (190, 198, 212)), (10, 33))
-    return Screen("rgb_array", 0).show(surface)
+def _env(panel: Panel) -> gym.Env:
+    env = rendered_task(panel.policy.task, False, "rgb_array", max_episode_steps=LONGEST_EPISODE)
+    correction = "project" if panel.correction == "mask" else panel.correction
+    return Shield(env, correction=correction) if panel.shielded else env
 
 
-def _tiled(tiles: list[np.ndarray]) -> np.ndarray:
-    columns = min(COLUMNS, len(tiles))
-    tiles = tiles + [np.full_like(tiles[0], WALL)] * (-len(tiles) % columns)
-    return np.vstack([np.hstack(tiles[i : i + columns]) for i in range(0, len(tiles), columns)])
+def _view(frame: np.ndarray, panel: Panel) -> Image.Image:
+    """The frame under its titles: a third of a row wide, or half if it is as flat as a road."""
+    width = ROW_WIDTH // (2 if frame.shape[1] > 3 * frame.shape[0] else 3)
+    height = frame.shape[0] * width // frame.shape[1]
+    view = Image.new("RGB", (width, HEADER + height), WALL)
+    view.paste(Image.fromarray(frame).resize((width, height), Image.Resampling.BOX), (0, HEADER))
+    view.paste(_header(width, panel.title, panel.caption))
+    return view
+
+
+@lru_cache(maxsize=16)
+def _header(width: int, title: str, caption: str) -> Image.Image:
+    header = Image.new("RGB", (width, HEADER), WALL)
+    pen = ImageDraw.Draw(header)
+    pen.text((10, 7), title, TEXT, ImageFont.load_default(17))
+    pen.text((10, 29), caption, (190, 198, 212), ImageFont.load_default(14))
+    return header
+
+
+def _tiled(views: list[Image.Image]) -> Image.Image:
+    width, height = views[0].size
+    columns = min(ROW_WIDTH // width, len(views))
+    sheet = Image.new("RGB", (columns * width, -(-len(views) // columns) * height), WALL)
+    for i, view in enumerate(views):
+        sheet.paste(view, (i % columns * width, i // columns * height))
+    return sheet

@@ -10,7 +10,6 @@ import pytest
 from typer.testing import CliRunner
 
 from handrail.agents import load_policy, playback
-from handrail.agents.comparison import demo
 from handrail.cli.main import app
 from handrail.envs import Dynamics
 from handrail.envs.drawing import pygame
@@ -22,34 +21,6 @@ def invoke(*arguments):
     result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result.stdout
-
-
-def test_the_demo_writes_its_table_results_report_and_video(tmp_path, monkeypatch):
-    quick = {"trajectories": 100, "imitation_steps": 1000}
-    small = {
-        "ppo-shield": {"steps": 150_000},
-        "ppo-penalty": {"steps": 20_000},
-        "imitation": quick,
-        "graceful": quick | {"epochs": 1, "min_width": 0.2, "min_angle": 0.2, "tightening": 2},
-    }
-    for name, value in {"SETTINGS": small, "EPISODES": 100, "PROOF_SECONDS": 0.3}.items():
-        monkeypatch.setattr(demo, name, value)
-    table = invoke("demo", "--out", out := tmp_path / "demo")
-
-    methods = json.loads((out / "results.json").read_text())["methods"]
-    assert list(methods) == [*small, "certified"]
-    assert methods["ppo-shield"]["training_collisions"] == 0 < methods["ppo-penalty"]["training_collisions"]
-    assert methods["ppo-shield"]["success_rate"] >= 0.95
-    assert methods["certified"]["max_penetration"] == 0 < methods["graceful"]["max_penetration"]
-    page = (out / "report.html").read_text()
-    for name, method in methods.items():
-        assert method["shield_on"]["collisions"] == 0
-        assert re.search(rf"{name} .* {method['shield_off']['success_rate']:.1%}", table)
-        assert f">{name}</th>" in page
-        assert load_policy(out / name).act([[1, 2, 0]]).shape == (1, 3)
-    assert set(re.findall(r'(?:src|href)="(.{5})', page)) == {"data:"}
-    with imageio.get_reader(out / "episodes.gif") as film:
-        assert len(film) > 20
 
 
 def test_a_trained_policy_opens_in_a_fresh_process(tmp_path):
@@ -106,3 +77,14 @@ def test_keys_drive_the_robot(monkeypatch):
     monkeypatch.setattr(pygame.key, "get_pressed", Held)
     assert playback.keyboard_driver(Dynamics())(None).tolist() == [-0.5, 0.5, 0]
     assert playback.keyboard_driver(Dynamics("unicycle"))(None).tolist() == [0.5, 0.5]
+
+
+def test_a_car_policy_is_trained_and_played_but_not_certified(tmp_path):
+    options = ["--env", "car", "--env-option", "braking=3", "--set", "correction=mask", "--set", "steps=1024"]
+    printed = invoke("train", "ppo-shield", "--out", out := tmp_path / "car", *options)
+    assert "0 collisions in 1,024 training steps" in printed
+    assert load_policy(out).task.options == {"braking": 3, "discrete": True}
+    played = invoke("play", out, "--shield", "--episodes", 1, "--video", tmp_path / "car.gif")
+    assert ", 0 of them changed by the shield" in played
+    with pytest.raises(ValueError, match="a certificate needs a workspace with continuous actions"):
+        invoke("certify", out)

@@ -1,0 +1,143 @@
+"""The answer in words, computed from the results, with what weakens it."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from handrail.agents.comparison.statistics import FEW_SEEDS
+from handrail.agents.comparison.table import at_most, count, percent, proved_bound, with_interval
+
+Methods = Mapping[str, Mapping[str, Any]]
+
+
+def findings(results: Mapping[str, Any]) -> list[dict[str, str]]:
+    """Questions, each with its answer. The ablation's own rows stay out, unless there are no others."""
+    methods = {name: it for name, it in results["methods"].items() if not ablation_only(name, it)}
+    methods = methods or results["methods"]
+    answers = {
+        "Who collides while learning?": _training(methods),
+        "Who reaches the goal?": _success(methods),
+        "Who is safe with no shield?": _unshielded(methods, results["episodes"]),
+        "What is proved?": _proved(methods),
+    }
+    texts = {question: " ".join(sentences) for question, sentences in answers.items()}
+    return [{"question": question, "answer": text} for question, text in texts.items() if text]
+
+
+def caveats(results: Mapping[str, Any]) -> Iterator[str]:
+    methods = results["methods"]
+    if missing := results["missing_runs"]:
+        yield f"Unfinished: runs are missing for {_listed([f'{k} ({n})' for k, n in missing.items()])}."
+    if single := [name for name, it in methods.items() if len(it["seeds"]) == 1]:
+        yield f"One seed, and so no interval, for {_listed(single, methods)}."
+    if few := [name for name, it in methods.items() if 1 < len(it["seeds"]) < FEW_SEEDS]:
+        yield f"Fewer than {FEW_SEEDS} seeds for {_listed(few, methods)}: such intervals are too narrow."
+    budgets = {name: it["training"]["steps"] for name, it in methods.items() if it["training"]["steps"]}
+    if budgets and max(budgets.values()) > 1.05 * min(budgets.values()):
+        yield f"The env steps differ: {_listed([f'{name} {n:,.0f}' for name, n in budgets.items()])}."
+    for name, it in methods.items():
+        if it["penalised"] and not it["sweep"]:
+            yield f"The collision penalty of {name} was {it['settings']['collision_penalty']:g}, not swept."
+        if it["sweep"] and it["sweep"]["chosen"] in [it["sweep"]["penalties"][k]["penalty"] for k in (0, -1)]:
+            chosen = it["sweep"]["chosen"]
+            yield f"The best penalty for {name}, {chosen:g}, ends the sweep; a wider one may find a better."
+        if on_other_actions(results, it):
+            yield f"Masks need discrete actions, so {name} has other actions than the rest."
+        if it["shield_on"]["collisions"]:
+            yield f"Behind the shield, {name} still collided in {percent(it['shield_on']['collision_rate'])}."
+
+
+def ablation_only(name: str, method: Mapping[str, Any]) -> bool:
+    return method["ablation"] and name != method["method"]
+
+
+def on_other_actions(results: Mapping[str, Any], method: Mapping[str, Any]) -> bool:
+    discrete = results["task"]["options"].get("discrete") or "Intersection" in results["task"]["env"]
+    return method["settings"].get("correction") == "mask" and not discrete
+
+
+def success_of(method: Mapping[str, Any]) -> dict[str, Any]:
+    """The estimate of its success rate, as it is meant to run."""
+    return method["statistics"]["shield_on" if method["shielded"] else "shield_off"]["success_rate"]
+
+
+def verdict(first: Mapping[str, Any], second: Mapping[str, Any]) -> str:
+    """Whether the seeds tell two estimates apart."""
+    if min(len(first["values"]), len(second["values"])) < FEW_SEEDS:
+        return "There are too few seeds to tell them apart."
+    if max(first["interval"][0], second["interval"][0]) <= min(first["interval"][1], second["interval"][1]):
+        return "The intervals overlap, so these seeds do not tell them apart."
+    return "The intervals do not overlap."
+
+
+def _training(methods: Methods) -> Iterator[str]:
+    learners = {name: it for name, it in methods.items() if it["training"]["steps"]}
+    if clean := [name for name, it in learners.items() if not it["training_collisions"]]:
+        yield f"{_listed(clean)} had no collision in any training run."
+    rest = sorted((it["training_collisions"], name) for name, it in learners.items() if name not in clean)
+    if rest:
+        yield f"In a mean run, {_listed([f'{name} collided {count(n)} times' for n, name in rest])}."
+
+
+def _success(methods: Methods) -> Iterator[str]:
+    def shown(name: str) -> str:
+        return with_interval(success_of(methods[name]), percent)
+
+    ranked = sorted(methods, key=lambda name: -success_of(methods[name])["iqm"])
+    shielded = [name for name in ranked if methods[name]["shielded"]]
+    baselines = [name for name in ranked if _learned_bare(methods[name])]
+    pair = [shielded[0], baselines[0]] if shielded and baselines else ranked[:2]
+    if shielded and baselines:
+        yield f"The best shielded learner, {pair[0]}, succeeds in {shown(pair[0])} of episodes,"
+        yield f"and the best learner with no shield, {pair[1]}, in {shown(pair[1])}."
+    else:
+        yield f"{pair[0]} succeeds in {shown(pair[0])} of episodes" + (
+            f", and the next, {pair[1]}, in {shown(pair[1])}." if pair[1:] else "."
+        )
+    if pair[1:]:
+        yield verdict(*(success_of(methods[name]) for name in pair))
+    if others := [name for name in ranked if name not in {*pair, *shielded, *baselines}]:
+        yield f"Of the rest, {others[0]} does best, with {shown(others[0])}."
+
+
+def _unshielded(methods: Methods, episodes: int) -> Iterator[str]:
+    rates = {name: it["shield_off"]["collision_rate"] for name, it in methods.items()}
+    if clean := [name for name in methods if not rates[name]]:
+        bound = at_most(methods[clean[0]]["collision_bounds"]["shield_off"]["per_start"])
+        yield f"{_listed(clean)} never collided from {episodes:,} starts, which puts the rate of each"
+        yield f"of these networks below {bound} with 95% confidence."
+    for shielded, opening in ((True, "With the shield removed"), (False, "Of those meant to run without it")):
+        names = [name for name in sorted(rates, key=rates.__getitem__) if rates[name]]
+        parts = [
+            f"{name} in {percent(rates[name])}" for name in names if methods[name]["shielded"] == shielded
+        ]
+        if parts:
+            parts[0] = " collides in ".join(parts[0].rsplit(" in ", 1)) + " of episodes"
+            yield f"{opening}, {_listed(parts)}."
+
+
+def _proved(methods: Methods) -> Iterator[str]:
+    certified = {name: it for name, it in methods.items() if it["certificate"]}
+    if safe := [name for name, it in certified.items() if it["invariant_seeds"] == len(it["seeds"])]:
+        yield f"Every network of {_listed(safe)} is proved never to collide, with no shield."
+    rest = {name: it for name, it in certified.items() if name not in safe}
+    for name, it in rest.items():
+        if it["invariant_seeds"]:
+            yield f"For {name}, {it['invariant_seeds']} of {len(it['seeds'])} are proved never to collide."
+    for name, it in certified.items():
+        if (before := it["training"]["return_before"]) is not None:
+            yield f"Fine-tuning for the proof took the return of {name} from {before:.2f}, shielded,"
+            yield f"to {it['training']['return_after']:.2f}."
+    if rest:
+        name = min(rest, key=lambda name: rest[name]["max_penetration"])
+        yield f"{'Otherwise the' if safe else 'The'} tightest bound on a step's depth in a wall is that of"
+        yield f"{name}: {proved_bound(rest[name]['certificate'])}."
+
+
+def _learned_bare(method: Mapping[str, Any]) -> bool:
+    return bool(method["training"]["steps"]) and "correction" not in method["settings"]
+
+
+def _listed(names: list[str], out_of: Methods | None = None) -> str:
+    if out_of and len(names) == len(out_of) > 1:
+        return "all methods"
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"

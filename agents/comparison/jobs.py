@@ -1,0 +1,127 @@
+"""One run, as a worker does it: train, evaluate, certify. Data comes in, and a run folder's files go out."""
+
+import json
+import os
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from handrail.agents.certificates import Certificate, certify, check
+from handrail.agents.comparison.folder import pack, unpack
+from handrail.agents.evaluation import Episodes, evaluate, held_out_starts
+from handrail.agents.methods import train
+from handrail.agents.policy import Policy, load_policy
+from handrail.agents.runs import Run
+from handrail.agents.tasks import Task
+
+REPORTED_STARTS, TUNING_STARTS = 0, 1  # seeds of `held_out_starts`
+PATHS_KEPT, INTERVENTIONS_KEPT = 80, 10_000
+_ALONE = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    seed: int
+    penalty: float | None  # only for a run of the sweep
+    task: Task
+    episodes: int
+    proof_work: int
+    method: str | None
+    settings: dict[str, Any]
+    given: dict[str, bytes] | None  # the files of a policy that needs no training
+
+    def __str__(self) -> str:
+        if self.penalty is None:
+            return f"{self.name}, seed {self.seed}"
+        return f"{self.name}, penalty {self.penalty:g}, tuning seed {self.seed}"
+
+
+def perform(job: Job) -> dict[str, bytes]:
+    with _one_core(), tempfile.TemporaryDirectory() as scratch:
+        if job.method is None:
+            run = _given_run(job, Path(scratch, "given"))
+        else:
+            run = train(job.method, job.task, seed=job.seed, settings=job.settings)
+        folder = Path(scratch, "run")
+        (_report if job.penalty is None else _tune)(job, run, folder)
+        return pack(folder)
+
+
+def _tune(job: Job, run: Run, folder: Path) -> None:
+    episodes = evaluate(run.policy, held_out_starts(job.task, job.episodes, TUNING_STARTS))
+    replace(run, training={**run.training, "evaluation": {"shield_off": episodes.summary()}}).write(folder)
+
+
+def _report(job: Job, run: Run, folder: Path) -> None:
+    starts = held_out_starts(job.task, job.episodes, REPORTED_STARTS)
+    sides = {
+        "shield_off": evaluate(run.policy, starts),
+        "shield_on": evaluate(run.policy, starts, True, job.settings.get("correction", "project")),
+    }
+    started, certificate = time.perf_counter(), run.certificate
+    if isinstance(run.policy, Policy) and not (certificate and certificate.status == "invariant"):
+        certificate = certify(run.policy, threads=1, work=job.proof_work)
+    measured = {
+        "proof_seconds": time.perf_counter() - started,
+        "evaluation": {side: episodes.summary() for side, episodes in sides.items()},
+        "certificate": certificate and certificate.summary(),
+    }
+    replace(run, training=run.training | measured, certificate=certificate).write(folder)
+    arrays: dict[str, Any] = {
+        f"{side}_{name}": array for side, episodes in sides.items() for name, array in _kept(episodes).items()
+    }
+    np.savez_compressed(folder / "episodes.npz", starts=sides["shield_off"].states[0], **arrays)
+
+
+def _kept(episodes: Episodes) -> dict[str, np.ndarray]:
+    """Each episode's measures, the first paths, and an even sample of the states where the shield acted."""
+    names = "success collided steps returns interventions path_length shortest_path penetration"
+    states = episodes.states.astype(np.float32)
+    places = states[:-1][episodes.intervened]
+    sample = np.linspace(0, len(places) - 1, min(len(places), INTERVENTIONS_KEPT)).astype(int)
+    return {
+        **{name: getattr(episodes, name) for name in names.split()},
+        "paths": states[: episodes.steps[:PATHS_KEPT].max() + 1, :PATHS_KEPT],
+        "ends": states[-1],
+        "intervened_at": places[sample],
+    }
+
+
+def _given_run(job: Job, folder: Path) -> Run:
+    """How it was trained is unknown, unless its record came along. Its certificate counts only if checked."""
+    unpack(job.given or {}, folder)
+    policy, certificate = load_policy(folder, job.task), None
+    with suppress(ValueError):
+        claim = Certificate.load(folder)
+        if isinstance(policy, Policy) and claim.status == "invariant":
+            check(policy, claim, threads=1)
+            certificate = claim
+    record: Any = {
+        "method": "given",
+        "settings": {},
+        "training": dict.fromkeys(("steps", "collisions", "seconds")),
+    }
+    if (folder / "run.json").exists():
+        record = json.loads((folder / "run.json").read_bytes())
+    return Run(record["method"], job.seed, record["settings"], policy, record["training"], certificate)
+
+
+@contextmanager
+def _one_core() -> Iterator[None]:
+    """Runs share global random generators, so a process does one at a time. Proofs ask joblib for cores."""
+    with _ALONE:
+        before = os.environ.get("LOKY_MAX_CPU_COUNT")
+        os.environ["LOKY_MAX_CPU_COUNT"] = "1"
+        try:
+            yield
+        finally:
+            del os.environ["LOKY_MAX_CPU_COUNT"]
+            os.environ.update({} if before is None else {"LOKY_MAX_CPU_COUNT": before})

@@ -1,0 +1,82 @@
+"""The report as one HTML page that needs no other file."""
+
+import base64
+from collections.abc import Callable, Mapping, Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from matplotlib.figure import Figure
+
+from handrail.agents.comparison import answer, figures, table
+from handrail.agents.comparison.stored import StoredRun
+from handrail.agents.tasks import Task
+
+Runs = Mapping[str, Sequence[StoredRun]]
+FORMATS: dict[str, Callable[[float], str]] = {
+    "percent": table.percent,
+    "count": table.count,
+    "number": "{:.2f}".format,
+    "millimetres": lambda metres: f"{1000 * metres:.1f}",
+}
+
+
+def page(results: Mapping[str, Any], runs: Runs, task: Task, video: Path, filmed: list[str]) -> str:
+    methods = results["methods"]
+    main = {name: it for name, it in runs.items() if not answer.ablation_only(name, methods[name])}
+    ablated = {name: it for name, it in runs.items() if methods[name]["ablation"]}
+    reach_sets = runs["graceful"][0].folder / "reach-sets.png" if "graceful" in runs else None
+    pages = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    return pages.from_string(files(__package__).joinpath("report.html").read_text(encoding="utf-8")).render(
+        **results,
+        results=results,
+        subject=_subject(task),
+        env=task.env,
+        walled=task.scene is not None,
+        words=answer,
+        table=table,
+        formats=FORMATS,
+        main=list(main or runs),
+        learning=_curves(main, list(figures.CURVES)),
+        ablation=_curves(ablated, ["success_rate", "mean_return"]),
+        paths={name: _embedded(figures.draw_paths(task, it[0])) for name, it in (main or runs).items()},
+        interventions={
+            name: _embedded(figures.draw_interventions(task, it))
+            for name, it in runs.items()
+            if methods[name]["shield_on"]["interventions_per_episode"]
+        },
+        violations={
+            name: _embedded(figures.draw_violations(task.scene, it[0]))
+            for name, it in (main or runs).items()
+            if task.scene and (it[0].training["certificate"] or {}).get("status") == "bounded"
+        },
+        reach_sets=_data_uri(reach_sets.read_bytes(), "png") if reach_sets and reach_sets.exists() else None,
+        video=_data_uri(video.read_bytes(), "gif"),
+        filmed=filmed,
+    )
+
+
+def _subject(task: Task) -> str:
+    if not (task.scene and task.dynamics):
+        return str(task)
+    place = "the H" if task.scene == Task().scene else "a scene of its own"
+    changes = {"disturbance": task.dynamics.disturbance, **task.options}
+    return ", ".join(
+        [place, f"{task.dynamics.name} dynamics", *(f"{k}={v}" for k, v in changes.items() if v)]
+    )
+
+
+def _curves(runs: Runs, measures: list[str]) -> dict[str, str]:
+    learners = {name: it for name, it in runs.items() if all(run.training.get("curve") for run in it)}
+    return {figures.CURVES[it]: _embedded(figures.draw_learning(learners, it)) for it in measures if learners}
+
+
+def _embedded(figure: Figure) -> str:
+    return _data_uri(figures.png(figure), "png")
+
+
+def _data_uri(data: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"

@@ -1,0 +1,173 @@
+"""What a user asks to compare, checked and turned into a plan before any run starts."""
+
+import hashlib
+import json
+import math
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from handrail.agents.comparison.folder import pack
+from handrail.agents.comparison.plan import Entry, Plan, folder_name
+from handrail.agents.methods import METHODS, settings_for
+from handrail.agents.policy import SHIPPED, AnyPolicy, load_policy, locate_policy
+from handrail.agents.tasks import Task
+from handrail.envs import CustomDynamics
+
+ABLATED = "ppo-shield"
+WEANED = "ppo-certified"  # it learns behind the shield, in order to run without
+MOST_SEEDS, MOST_EPISODES = 1000, 100_000
+TUNING_OFFSET = 1_000_000  # from the first reported seed to the first tuning seed
+
+Source = str | PathLike[str] | AnyPolicy
+Files = dict[str, bytes]
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of `compare`. A method or a correction may have its own number of seeds: `sac-shield:3`."""
+
+    methods: Sequence[str]
+    task: Task = field(default_factory=Task)
+    seeds: int = 5
+    seed: int = 0  # the first
+    steps: int | None = None  # of the env, for each run of each RL method; by default the task's
+    episodes: int = 1000
+    settings: Mapping[str, Any] = field(default_factory=dict)  # by NAME, or by METHOD.NAME
+    penalties: Sequence[float] = (0.5, 1, 2, 5, 10)  # to sweep; with none, each method keeps its default
+    tuning_seeds: int | None = None  # for each penalty; by default 2, or 1 beside up to three seeds
+    corrections: Sequence[str] = ()  # the ablation of `ppo-shield`
+    policies: Mapping[str, Source | Sequence[Source]] = field(default_factory=dict)  # each counts as a seed
+    proof_work: int = 250_000  # see `certify`
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.task, Task):
+            raise ValueError(f"task must be a Task, such as Task(scene=...), not {self.task!r}")
+        for name in ("methods", "corrections"):
+            if isinstance(getattr(self, name), str):
+                raise ValueError(f"{name} must be a list of names, not one string")
+        if not (self.methods or self.corrections or self.policies):
+            raise ValueError("there is nothing to compare: give methods, corrections or policies")
+        _require_count("seeds", self.seeds, 1, MOST_SEEDS)
+        _require_count("seed", self.seed, 0, 2**32 - 1)
+        _require_count("episodes", self.episodes, 1, MOST_EPISODES)
+        _require_count("proof_work", self.proof_work, 0, 10**9)
+        if self.tuning_seeds is not None:
+            _require_count("tuning_seeds", self.tuning_seeds, 1, MOST_SEEDS)
+        if not all(0 <= penalty < math.inf for penalty in self.penalties):
+            raise ValueError(f"penalties must be finite and not negative, not {list(self.penalties)}")
+
+    def planned(self) -> tuple[Plan, dict[str, list[Files]]]:
+        """The plan, and by name the files of each given policy."""
+        rows = list(self._trained())
+        self._require_settings_used(rows)
+        given = {name: self._given(sources) for name, sources in self.policies.items()}
+        for name, runs in given.items():
+            digests = [hashlib.sha256(run["policy.onnx"] + run["policy.json"]).hexdigest() for run in runs]
+            if len(set(digests)) < len(runs) or not runs:
+                raise ValueError(f"the policies of {name!r} count as seeds: give at least one, and each once")
+            rows.append((name, Entry(method=None, seeds=list(range(len(runs))), policies=digests)))
+        folders = [folder_name(name).casefold() for name, _ in rows]
+        for (name, _), folder in zip(rows, folders, strict=True):
+            if folders.count(folder) > 1:
+                raise ValueError(f"{name!r} is in the comparison twice")
+        task = self.task.to_dict()
+        if self.task.scene and isinstance(self.task.dynamics, CustomDynamics):
+            task["functions"] = self.task.dynamics.fingerprint(self.task.scene.bounds)
+        plan = Plan(task=_plain(task), episodes=self.episodes, proof_work=self.proof_work, entries=dict(rows))
+        return plan, given
+
+    def _trained(self) -> Iterator[tuple[str, Entry]]:
+        corrections = [self._counted(text) for text in self.corrections]
+        for method, count in map(self._counted, self.methods):
+            entry = self._entry(method, method, count)
+            for correction, its_count in corrections:
+                if method == ABLATED and correction == entry.settings["correction"] and its_count <= count:
+                    corrections.remove((correction, its_count))  # these would be the same runs
+                    entry = entry.model_copy(update={"ablation": True})
+                    break
+            yield method, entry
+        for correction, count in corrections:
+            name = f"{ABLATED}-{correction}"
+            yield name, self._entry(name, ABLATED, count, correction=correction)
+
+    def _counted(self, text: str) -> tuple[str, int]:
+        name, colon, count = text.strip().partition(":")
+        if colon and not (count.isdecimal() and 1 <= int(count) <= MOST_SEEDS):
+            raise ValueError(f"in {text!r}, the number of seeds must be from 1 to {MOST_SEEDS}")
+        return name, int(count) if colon else self.seeds
+
+    def _entry(self, name: str, method: str, count: int, **ablated: str) -> Entry:
+        known = [setting.name for setting in fields(settings_for(method, task=self.task))]
+        # A trainer's own bound is sought against the clock, so the comparison makes its own.
+        shared = {"seconds": 0, **({} if self.steps is None else {"steps": self.steps}), **self.settings}
+        changes = {key: value for key, value in shared.items() if key in known}
+        for prefix in (f"{method}.", f"{name}."):
+            changes |= {k.removeprefix(prefix): v for k, v in self.settings.items() if k.startswith(prefix)}
+        penalised = METHODS[method].penalised
+        free = penalised and "collision_penalty" not in changes
+        penalties = sorted(set(map(float, self.penalties))) if free else []
+        if len(penalties) == 1:
+            changes["collision_penalty"] = penalties.pop()
+        settings = _plain(asdict(settings_for(method, changes | ablated, self.task)))
+        if penalties:
+            del settings["collision_penalty"]
+        tuning = self.tuning_seeds or (2 if self.seeds > 3 else 1)
+        tuning = min(tuning, math.ceil(tuning * count / self.seeds)) if penalties else 0
+        return Entry(
+            method=method,
+            seeds=[(self.seed + k) % 2**32 for k in range(count)],
+            settings=settings,
+            shielded=METHODS[method].shielded and method != WEANED,
+            penalised=penalised,
+            penalties=penalties,
+            tuning_seeds=[(self.seed + TUNING_OFFSET + k) % 2**32 for k in range(tuning)],
+            ablation=bool(ablated),
+        )
+
+    def _require_settings_used(self, rows: list[tuple[str, Entry]]) -> None:
+        owners = {owner for name, entry in rows for owner in (name, entry.method)}
+        known = {key for _, entry in rows for key in entry.settings}
+        known |= {"collision_penalty" for _, entry in rows if entry.penalised}
+        for key in self.settings:
+            owner, dot, _ = key.partition(".")
+            if dot and owner not in owners:
+                raise ValueError(f"{key} is set, but {owner} is not among the methods")
+            if not dot and key not in known:
+                raise ValueError(f"none of these methods has a setting {key!r}")
+
+    def _given(self, sources: Source | Sequence[Source]) -> list[Files]:
+        several = sources if isinstance(sources, Sequence) and not isinstance(sources, str) else [sources]
+        return [self._files_of(source) for source in several]
+
+    def _files_of(self, source: Source) -> Files:
+        """The policy, moved to the task. A zip is read here, so that workers get no pickle."""
+        if isinstance(source, AnyPolicy):
+            with tempfile.TemporaryDirectory() as scratch:
+                source.write(Path(scratch))
+                return self._files_of(scratch)
+        with tempfile.TemporaryDirectory() as scratch:
+            try:
+                load_policy(source, self.task).write(Path(scratch))
+            except ValueError as error:
+                raise ValueError(str(error) if str(source) in str(error) else f"{source}: {error}") from None
+            files = pack(Path(scratch))
+        folder = locate_policy(source)
+        # Only of a shipped policy do we know that its record covers all of its training.
+        for name in ("certificate.json", *["run.json"] * (folder.parent == SHIPPED)):
+            if (folder / name).is_file():
+                files[name] = (folder / name).read_bytes()
+        return files
+
+
+def _require_count(name: str, value: Any, least: int, most: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
+        raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
+
+
+def _plain(value: Any) -> Any:
+    """As JSON gives it back, so that a plan equals its record."""
+    return json.loads(json.dumps(value))

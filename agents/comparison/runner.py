@@ -1,0 +1,132 @@
+"""`compare`: does the runs that a folder still lacks, keeps each as it arrives, and writes the report."""
+
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import joblib
+
+from handrail.agents.comparison.folder import FAILURES, adopt, locked, run_folder, unpack, write_text
+from handrail.agents.comparison.jobs import Job, perform
+from handrail.agents.comparison.plan import Plan
+from handrail.agents.comparison.pools import ClusterError, Pool, open_pool
+from handrail.agents.comparison.report import write_outputs
+from handrail.agents.comparison.request import Files, Request
+from handrail.agents.comparison.stored import sweep_of
+from handrail.agents.tasks import Task
+
+Progress = Callable[[int, int, str], Any]
+"""Takes how many runs are kept, how many there will be, and what has just happened."""
+POLL_SECONDS = 5
+
+
+class UnfinishedError(RuntimeError):
+    """Some runs did not finish. The others are kept, and the same call does the rest."""
+
+
+def compare(
+    methods: Sequence[str],
+    out: str | PathLike[str],
+    *,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    extend: bool = False,
+    progress: Progress = lambda kept, total, event: None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Train and measure `methods`, fill the folder `out`, and return what its results.json holds.
+
+    `options` are the fields of `Request`. Runs spread over `jobs` processes, by default one a core, or over
+    the Dask cluster at the address `scheduler`. Neither changes any result but the wall times.
+
+    A folder with runs of the same plan is resumed. Another plan is refused, unless it is to `overwrite`
+    the folder, or only adds methods or seeds and is to `extend` it.
+    """
+    if jobs is not None and (scheduler is not None or jobs < 1):
+        raise ValueError("jobs must be at least 1, and is not for a scheduler, whose workers set the pace")
+    if overwrite and extend:
+        raise ValueError("choose one of overwrite and extend")
+    request, folder = Request(methods, **options), Path(out)
+    plan, given = request.planned()
+    with open_pool(jobs or joblib.cpu_count(), scheduler) as pool, locked(folder):
+        adopt(folder, plan, overwrite, extend)
+        try:
+            complete(folder, plan, list(jobs_of(plan, request.task, given)), pool, progress)
+        except ClusterError as error:
+            raise UnfinishedError(str(error)) from error
+        pool.close()  # its memory and its cores are free for the report
+        return write_outputs(folder, plan, request.task)
+
+
+def jobs_of(plan: Plan, task: Task, given: dict[str, list[Files]]) -> Iterator[Job]:
+    """The sweeps first, as runs wait for them; then seed by seed, so that an early stop is fair to all."""
+    shared = task, plan.episodes, plan.proof_work
+    for name, entry in plan.entries.items():
+        for penalty in entry.penalties:
+            settings = entry.settings | {"collision_penalty": penalty}
+            for seed in entry.tuning_seeds:
+                yield Job(name, seed, penalty, *shared, entry.method, settings, None)
+    for k in range(max(len(entry.seeds) for entry in plan.entries.values())):
+        for name, entry in plan.entries.items():
+            if k < len(entry.seeds):
+                files = given[name][k] if name in given else None
+                yield Job(name, entry.seeds[k], None, *shared, entry.method, entry.settings, files)
+
+
+def complete(folder: Path, plan: Plan, jobs: list[Job], pool: Pool, progress: Progress) -> None:
+    """Do the jobs that have no run in the folder. One that fails stops only those that wait for it."""
+
+    def place(job: Job) -> Path:
+        return run_folder(folder, job.name, job.seed, job.penalty)
+
+    waiting = [job for job in jobs if not place(job).exists()]
+    kept, total = len(jobs) - len(waiting), len(jobs)
+    running: dict[Future, Job] = {}
+    failures: list[tuple[Job, BaseException]] = []
+    (folder / FAILURES).unlink(missing_ok=True)
+    progress(kept, total, f"resuming with {kept} of {total} runs kept" if kept else f"{total} runs to do")
+    while True:
+        while len(running) < pool.slots and (job := _take_ready(folder, plan, waiting)):
+            running[pool.submit(perform, job)] = job
+        if not running:
+            break
+        done, _ = wait(running, POLL_SECONDS, FIRST_COMPLETED)
+        for future in done:
+            job = running.pop(future)
+            if error := ConnectionError("it was cancelled") if future.cancelled() else future.exception():
+                failures.append((job, error))
+                write_text(folder / FAILURES, "\n".join(map(_logged, failures)))
+            else:
+                unpack(future.result(), place(job))
+                kept += 1
+            progress(kept, total, f"{job}: {'failed' if error else 'done'}")
+        if not done or any(future.cancelled() for future in done):
+            pool.require_alive()
+    if failures:
+        job, error = failures[0]
+        cause = " ".join(f"{type(error).__name__}: {error}".split())[:200]
+        raise UnfinishedError(
+            f"{len(failures)} of {total} runs failed, first {job} ({cause}); see {folder / FAILURES}"
+        )
+
+
+def _take_ready(folder: Path, plan: Plan, waiting: list[Job]) -> Job | None:
+    """Remove the first job that waits for no sweep, and give it the penalty that its sweep chose."""
+    blocked = set()
+    for i, job in enumerate(waiting):
+        entry = plan.entries[job.name]
+        if job.penalty is not None or not entry.penalties:
+            return waiting.pop(i)
+        if job.name not in blocked and (sweep := sweep_of(folder, job.name, entry)):
+            return replace(waiting.pop(i), settings=job.settings | {"collision_penalty": sweep["chosen"]})
+        blocked.add(job.name)
+    return None
+
+
+def _logged(failure: tuple[Job, BaseException]) -> str:
+    return f"{failure[0]}\n{''.join(traceback.format_exception(failure[1]))}"

@@ -1,0 +1,85 @@
+"""Reads back the runs that a comparison's folder holds, and chooses a penalty from those of a sweep."""
+
+import json
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from handrail.agents.comparison.folder import run_folder
+from handrail.agents.comparison.plan import Entry
+
+SWEEP_RULE = (
+    "the highest success rate × (1 − collision rate), from the means over the tuning seeds with no shield; "
+    "of equals, the fewest collisions, and then the fewest in training"
+)
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    folder: Path
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        """What run.json holds."""
+        with self._readable():
+            record = json.loads((self.folder / "run.json").read_bytes())
+            if "shield_off" not in record["training"]["evaluation"]:
+                raise KeyError("shield_off")
+            return record
+
+    @property
+    def training(self) -> dict[str, Any]:
+        return self.record["training"]
+
+    @cached_property
+    def episodes(self) -> dict[str, np.ndarray]:
+        """What episodes.npz holds."""
+        with self._readable(), np.load(self.folder / "episodes.npz") as arrays:
+            return dict(arrays)
+
+    @contextmanager
+    def _readable(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile):
+            raise ValueError(f"{self.folder} is damaged; delete it, and that run is done again") from None
+
+
+def reported_runs(folder: Path, name: str, entry: Entry) -> list[StoredRun]:
+    """Those that have finished."""
+    places = (run_folder(folder, name, seed) for seed in entry.seeds)
+    return [StoredRun(place) for place in places if place.exists()]
+
+
+def sweep_of(folder: Path, name: str, entry: Entry) -> dict[str, Any] | None:
+    """The whole sweep and its choice by `SWEEP_RULE`, once all of its runs have finished."""
+    rows: list[dict[str, Any]] = []
+    for penalty in entry.penalties:
+        runs = [StoredRun(run_folder(folder, name, seed, penalty)) for seed in entry.tuning_seeds]
+        if not all(run.folder.exists() for run in runs):
+            return None
+        scores = [run.training["evaluation"]["shield_off"] for run in runs]
+        success, collisions, returns = (
+            float(np.mean([score[key] for score in scores]))
+            for key in ("success_rate", "collision_rate", "mean_return")
+        )
+        rows.append(
+            {
+                "penalty": penalty,
+                "score": round(success * (1 - collisions), 12),
+                "success_rate": success,
+                "collision_rate": collisions,
+                "mean_return": returns,
+                "training_collisions": float(np.mean([run.training["collisions"] for run in runs])),
+            }
+        )
+    if not rows:
+        return None
+    best = max(rows, key=lambda row: (row["score"], -row["collision_rate"], -row["training_collisions"]))
+    return {"chosen": best["penalty"], "rule": SWEEP_RULE, "seeds": entry.tuning_seeds, "penalties": rows}

@@ -1,0 +1,199 @@
+"""`handrail compare` and `handrail demo`."""
+
+import logging
+import sys
+import textwrap
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from handrail.cli.training import (
+    Disturbance,
+    DynamicsName,
+    EnvName,
+    EnvOptions,
+    SceneFile,
+    parse_changes,
+    task_from,
+)
+
+DEFAULT_METHODS = "ppo-shield,ppo-shield-penalty,ppo-penalty,ppo-lagrangian"
+Out = Annotated[Path, typer.Option(help="A folder for the results. The same command resumes in it.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Discard the comparison that the folder holds.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The first seed.")]
+Jobs = Annotated[int | None, typer.Option(min=1, help="Runs at once. Default: one a core.")]
+
+
+def _option(text: str, *names: str, **options: Any) -> Any:
+    return typer.Option(*names, help=text, **options)
+
+
+def demo(
+    out: Out = Path("runs/demo"), seed: Seed = 0, jobs: Jobs = None, overwrite: Overwrite = False
+) -> None:
+    """Train and compare shielded, penalised and reach-trained policies on the H, in a few minutes.
+
+    Example: handrail demo --out runs/demo
+    """
+    from handrail.agents.comparison.demo import DEMO
+
+    _compare(out, **DEMO, seed=seed, jobs=jobs, overwrite=overwrite)
+
+
+def compare(
+    out: Out,
+    methods: Annotated[
+        str | None,
+        _option(f"Such as ppo-shield,sac-shield:3, where :3 gives three seeds. Default: {DEFAULT_METHODS}."),
+    ] = None,
+    seeds: Annotated[int, _option("Runs of each method.", min=1)] = 5,
+    seed: Seed = 0,
+    steps: Annotated[int | None, _option("Env steps for each RL run. Default: the task's.", min=1)] = None,
+    episodes: Annotated[int, _option("Held-out starts.", min=1)] = 1000,
+    env: EnvName = "workspace",
+    scene: SceneFile = None,
+    dynamics: DynamicsName = None,
+    disturbance: Disturbance = None,
+    env_options: EnvOptions = None,
+    changes: Annotated[
+        list[str] | None,
+        _option(
+            "Change a setting of all methods that have it, or of one.", "--set", metavar="[METHOD.]NAME=VALUE"
+        ),
+    ] = None,
+    penalties: Annotated[str, _option("Collision penalties to sweep, or none.")] = "0.5,1,2,5,10",
+    tuning_seeds: Annotated[
+        int | None, _option("Runs for each penalty. Default: 2, or 1 beside up to three seeds.", min=1)
+    ] = None,
+    corrections: Annotated[str, _option("Ablate ppo-shield, such as project,replace,sample,mask:3.")] = "",
+    policies: Annotated[
+        list[str] | None,
+        _option(
+            "Add a run folder, ONNX file or SB3 zip. Repeat a name for seeds.",
+            "--policy",
+            metavar="NAME=PATH",
+        ),
+    ] = None,
+    proof_work: Annotated[int, _option("Cells of work for each certificate.", min=0)] = 250_000,
+    jobs: Jobs = None,
+    scheduler: Annotated[str | None, _option("Run on this Dask cluster.", metavar="ADDRESS")] = None,
+    overwrite: Overwrite = False,
+    extend: Annotated[bool, _option("Add methods or seeds to the folder's comparison.", "--extend")] = False,
+    report_only: Annotated[
+        bool, _option("Run nothing; report the runs in --out. Other options are ignored.", "--report-only")
+    ] = False,
+) -> None:
+    """Train methods over several seeds, measure them on the same starts, and write a report.
+
+    Example: handrail compare --methods ppo-shield,ppo-penalty --seeds 5 --out runs/shield-or-penalty
+    """
+    if report_only:
+        from handrail.agents.comparison.report import rebuild_report
+
+        return _show(out, rebuild_report(out))
+    if methods is None:
+        methods = "" if policies or corrections else DEFAULT_METHODS
+    _compare(
+        out,
+        methods=_items(methods),
+        task=task_from(env, scene, dynamics, disturbance, env_options),
+        seeds=seeds,
+        seed=seed,
+        steps=steps,
+        episodes=episodes,
+        settings=_settings(changes or []),
+        penalties=_penalties(penalties),
+        tuning_seeds=tuning_seeds,
+        corrections=_items(corrections),
+        policies=_policies(policies or []),
+        proof_work=proof_work,
+        jobs=jobs,
+        scheduler=scheduler,
+        overwrite=overwrite,
+        extend=extend,
+    )
+
+
+def _compare(out: Path, **options: Any) -> None:
+    from handrail.agents.comparison import runner
+
+    if options.get("scheduler"):
+        logging.disable(logging.CRITICAL)  # Dask logs tracebacks of what we report in one line
+    resume = f"the same command{' without --overwrite' * options['overwrite']} resumes"
+    try:
+        with _progress() as progress:
+            results = runner.compare(out=out, progress=progress, **options)
+    except KeyboardInterrupt:
+        print(f"finished runs are kept in {out}, and {resume}", file=sys.stderr)
+        raise
+    except runner.UnfinishedError as error:
+        print(f"error: {error}. Finished runs are kept, and {resume}", file=sys.stderr)
+        raise typer.Exit(1) from None
+    _show(out, results)
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[int, int, str], None]]:
+    """A line on standard error for each event, and on a terminal a bar below them."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("runs", total=None)
+
+        def show(kept: int, total: int, event: str) -> None:
+            bar.update(task, completed=kept, total=total)
+            console.print(f"[{kept}/{total}] {event}")
+
+        yield show
+
+
+def _show(out: Path, results: dict[str, Any]) -> None:
+    from handrail.agents.comparison.table import COLUMNS, table_rows
+    from handrail.cli.terminal import print_table
+
+    print_table(COLUMNS, table_rows(results["methods"]))
+    episodes = f"{results['episodes']:,} episodes"
+    print(f"\nMeans over seeds, of {episodes} each. A bound is on a step's depth in a wall.\n")
+    for line in [*(finding["answer"] for finding in results["answer"]), *results["caveats"]]:
+        print(textwrap.fill(line, 110, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False))
+    print()
+    for name in ("report.html", "episodes.gif", "results.json"):
+        print(out / name)
+
+
+def _items(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def _settings(changes: list[str]) -> dict[str, Any]:
+    """A method's name keeps its hyphens, which a setting's does not."""
+    settings = {}
+    for key, value in parse_changes(changes).items():
+        method, dot, name = key.rpartition(".")
+        settings[method.replace("_", "-") + dot + name] = value
+    return settings
+
+
+def _penalties(text: str) -> list[float]:
+    try:
+        return [] if text == "none" else [float(item) for item in text.split(",")]
+    except ValueError:
+        raise ValueError(f"--penalties takes numbers such as 1,2,5, or none; not {text!r}") from None
+
+
+def _policies(texts: list[str]) -> dict[str, list[str]]:
+    policies: dict[str, list[str]] = {}
+    for text in texts:
+        # A name and a path may both hold "=", so the first split that gives a path that exists is meant.
+        splits = [(text[:i], text[i + 1 :]) for i in range(1, len(text) - 1) if text[i] == "="]
+        if not splits:
+            raise ValueError(f"--policy takes NAME=PATH, not {text!r}")
+        name, path = next((split for split in splits if Path(split[1]).exists()), splits[-1])
+        policies.setdefault(name, []).append(path)
+    return policies

@@ -1,0 +1,111 @@
+import csv
+import html
+import json
+import re
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+from handrail.agents import Task, compare, evaluate, held_out_starts, load_policy
+from handrail.agents.certificates import Certificate, check
+from handrail.agents.comparison import demo, jobs, video
+from handrail.agents.comparison.plan import folder_name
+from handrail.agents.comparison.report import rebuild_report
+from handrail.cli.main import app
+
+NAME = "=1+<script>$x^$[red]/.."
+
+pytestmark = pytest.mark.usefixtures("inline")
+
+
+@pytest.fixture(autouse=True)
+def short_films(monkeypatch):
+    monkeypatch.setattr(video, "LONGEST_EPISODE", 6)
+    monkeypatch.setattr(video, "PAUSE", 1)
+
+
+def invoke(*arguments):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def test_the_command_reports_what_its_policies_do(tmp_path, room, drifting, monkeypatch):
+    asked = []
+    monkeypatch.setattr(jobs, "held_out_starts", lambda *it: asked.append(held_out_starts(*it)) or asked[-1])
+    room.scene.save(tmp_path / "room.yaml")
+    out, given = tmp_path / "out", [drifting(f"v={speed}.onnx", speed) for speed in (0.2, 0.5)]
+    options = "--methods ppo-penalty --seeds 2 --steps 512 --episodes 40 --penalties 1,3 --corrections mask:1"
+    options += " --set envs=8 --set ppo-penalty.batch-size=64 --proof-work 20000"
+    policies = [word for path in given for word in ("--policy", f"{NAME}={path}")]
+    printed = invoke("compare", *options.split(), "--scene", tmp_path / "room.yaml", "--out", out, *policies)
+
+    methods = json.loads((out / "results.json").read_text())["methods"]
+    learner, masked, mine = methods["ppo-penalty"], methods["ppo-shield-mask"], methods[NAME]
+    tuning, reported = asked[0], asked[-1]
+    assert np.array_equal(reported, held_out_starts(room, 40)) and not np.isin(tuning, reported).any()
+    replays = [evaluate(load_policy(out / f"runs/ppo-penalty/seed-{k}"), reported) for k in (0, 1)]
+    assert learner["mean_return"] == pytest.approx(np.mean([it.returns for it in replays]))
+    assert learner["settings"]["collision_penalty"] == learner["sweep"]["chosen"]
+    assert learner["settings"]["batch_size"] == 64 != masked["settings"]["batch_size"]
+    assert masked["training_collisions"] == 0 < learner["training_collisions"]
+    assert masked["max_penetration"] is None
+    assert mine["training_collisions"] is None and mine["shield_on"]["collisions"] == 0 < mine["collisions"]
+    assert 0.04 < mine["worst_penetration"] <= 0.05 <= mine["max_penetration"] < 0.06  # a step of the faster
+    for name in ("ppo-penalty", NAME):
+        check(load_policy(out / folder_name(name)), Certificate.load(out / folder_name(name)))
+
+    page = (out / "report.html").read_text()
+    assert "<script" not in page and f"<b>{html.escape(NAME)}</b>" in page
+    assert set(re.findall(r'(?:src|href)="(.{5})', page)) == {"data:"}
+    assert "Masks need discrete actions" in page and "too few seeds" in page
+    assert re.search(rf"{re.escape(NAME)} +2 +unknown", printed)
+    runs, summary = (
+        list(csv.DictReader((out / it).read_text().splitlines())) for it in ("runs.csv", "summary.csv")
+    )
+    assert [row["name"] for row in runs] == ["ppo-penalty"] * 2 + ["ppo-shield-mask"] + [f"'{NAME}"] * 2
+    assert float(runs[1]["shield_off_mean_return"]) == pytest.approx(replays[1].returns.mean())
+    assert {row["iqm_low"] for row in summary if row["name"] == "ppo-shield-mask"} == {""}
+    assert NAME not in {row["name"] for row in summary}
+
+
+def test_a_report_from_part_of_the_runs_says_so(tmp_path, no_report):
+    compare(["ppo-shield"], tmp_path, task=Task("car"), seeds=2, steps=1024, episodes=20)
+    shutil.rmtree(tmp_path / "runs/ppo-shield/seed-1")
+    results = rebuild_report(tmp_path)
+    assert results["missing_runs"] == {"ppo-shield": 1} and results["methods"]["ppo-shield"]["seeds"] == [0]
+    assert "Unfinished" in (tmp_path / "report.html").read_text()
+    assert load_policy(tmp_path / "ppo-shield").task == Task("car")
+    (tmp_path / "runs/ppo-shield/seed-0/episodes.npz").write_bytes(b"PK")
+    with pytest.raises(ValueError, match="seed-0 is damaged"):
+        rebuild_report(tmp_path)
+
+
+def test_the_demo_writes_its_table_results_report_and_video(tmp_path, monkeypatch):
+    small = {
+        "ppo-shield.steps": 150_000,
+        "ppo-penalty.steps": 4096,
+        "trajectories": 100,
+        "imitation_steps": 500,
+    }
+    small |= {"graceful.epochs": 1, "min_width": 0.2, "min_angle": 0.2, "tightening": 2}
+    monkeypatch.setattr(demo, "DEMO", demo.DEMO | {"settings": small, "episodes": 100, "proof_work": 5000})
+    table = invoke("demo", "--out", tmp_path)
+
+    methods = json.loads((tmp_path / "results.json").read_text())["methods"]
+    assert list(methods) == ["ppo-shield", "ppo-penalty", "imitation", "graceful", "certified"]
+    assert [name for name, it in methods.items() if it["training_collisions"] != 0] == ["ppo-penalty"]
+    assert methods["ppo-shield"]["success_rate"] >= 0.95
+    assert methods["certified"]["max_penetration"] == 0 < methods["graceful"]["max_penetration"]
+    page = (tmp_path / "report.html").read_text()
+    assert "Every network of certified is proved never to collide" in page and "env steps differ" in page
+    for name, method in methods.items():
+        assert method["shield_on"]["collisions"] == 0
+        assert re.search(rf"{name} .* {method['shield_off']['success_rate']:.1%}", table)
+        assert f">{name}</th>" in page
+        assert load_policy(tmp_path / name).act([[1, 2, 0]]).shape == (1, 3)
+    with Image.open(tmp_path / "episodes.gif") as film:
+        assert film.n_frames > 6
