@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from handrail.envs.compiled import entry
 from handrail.envs.screen import Label, Screen
 from handrail.shield.guard import ShieldWarning
 
@@ -45,8 +46,7 @@ class FeasibleSet:
 
     def falsify(self, fits: np.ndarray, acting: np.ndarray) -> np.ndarray:
         """Drop the models that do not explain a step. Returns the envs that lost their last."""
-        self.alive &= fits | ~acting
-        return np.flatnonzero(~self.alive.any(axis=0) & (self.sources < FITTED))
+        return _falsify(self.alive, fits, acting, self.sources)
 
     def give_up(self, i: int) -> None:
         self.sources[i] = NONE
@@ -55,7 +55,18 @@ class FeasibleSet:
 
     def live(self) -> list[int]:
         """The models that are feasible in some env."""
-        return np.flatnonzero(self.alive.any(axis=1)).tolist()
+        return _live(self.alive).tolist()
+
+    def agreed(
+        self, which: np.ndarray | slice, live: list[int], verdicts: list[np.ndarray], each: int
+    ) -> np.ndarray:
+        """Whether an env has a feasible model and all of them pass: (envs, each).
+
+        `verdicts` has a flat array of that size for each model in `live`.
+        """
+        alive = np.ascontiguousarray(self.alive[:, which])
+        table = np.array(verdicts, bool).reshape(len(live), alive.shape[1], each)
+        return _agreed(alive, np.array(live, np.int64), table)
 
     def of(self, i: int) -> list[str]:
         return [self.names[k] for k in np.flatnonzero(self.alive[:, i])]
@@ -88,3 +99,34 @@ def checked_memory(memory: str) -> str:
     if memory not in MEMORIES:
         raise ValueError(f"unknown memory {memory!r}; use one of {', '.join(MEMORIES)}")
     return memory
+
+
+# These are compiled because one env's step is otherwise mostly numpy's overhead.
+
+
+@entry
+def _falsify(alive: np.ndarray, fits: np.ndarray, acting: np.ndarray, sources: np.ndarray) -> np.ndarray:
+    lost = sources < FITTED
+    for k in range(len(alive)):
+        for i in range(len(lost)):
+            alive[k, i] &= fits[k, i] | (not acting[i])
+            lost[i] &= not alive[k, i]
+    return np.flatnonzero(lost)
+
+
+@entry
+def _live(alive: np.ndarray) -> np.ndarray:
+    return np.array([k for k in range(len(alive)) if alive[k].any()], np.int64)
+
+
+@entry
+def _agreed(alive: np.ndarray, live: np.ndarray, verdicts: np.ndarray) -> np.ndarray:
+    _, envs, each = verdicts.shape
+    passes, judged = np.zeros((envs, each), np.bool_), np.zeros(envs, np.bool_)
+    for row, k in enumerate(live):
+        for i in range(envs):
+            if alive[k, i]:
+                for j in range(each):
+                    passes[i, j] = verdicts[row, i, j] and (passes[i, j] or not judged[i])
+                judged[i] = True
+    return passes

@@ -81,7 +81,7 @@ class LearningGuard(BoundGuard):
     def _explained(self, ended: np.ndarray, restarted: bool) -> np.ndarray:
         feasible, step = self.feasible, (self._before, self._chosen, self._after, ended)
         acting = feasible.acting(ended, bool(self._batch) and not restarted)
-        fits = np.zeros_like(feasible.alive)
+        fits = np.zeros(feasible.alive.shape, bool)
         for k in feasible.live():
             fits[k] = self.models[k].explains(*step)
         if self._record:
@@ -130,11 +130,8 @@ class LearningGuard(BoundGuard):
 
     def _by_all(self, which: Which, each: int, test: Callable[..., np.ndarray]) -> np.ndarray:
         """Whether each env has a model in force, and all that it has pass `test`: (envs, each)."""
-        dropped, sources = ~self.feasible.alive[:, which, None], self.feasible.sources[which]
         live = self.feasible.live()
-        passes = np.array([test(self.models[k], slice(None)) for k in live], bool)
-        passes = (passes.reshape(len(live), len(sources), each) | dropped[live]).all(axis=0)
-        passes &= ~dropped.all(axis=0)
+        passes = self.feasible.agreed(which, live, [test(self.models[k], slice(None)) for k in live], each)
         if self.fitted:
             for row, i in enumerate(np.arange(self._count)[which].tolist()):
                 if i in self.fitted:
