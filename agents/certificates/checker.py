@@ -10,7 +10,7 @@ from handrail.agents.certificates.penetration import depth_bounds, excess_bounds
 from handrail.agents.certificates.replay import require_collision
 from handrail.agents.certificates.tree import CLOSED, OPEN, leaves
 from handrail.agents.certificates.workers import by_rows, thread_count
-from handrail.agents.policy import Policy
+from handrail.agents.policy import AnyPolicy, Policy
 from handrail.agents.reach.boxes import excess_of
 from handrail.agents.reach.footprints import obstacles_of, wholly_unsafe
 from handrail.agents.reach.steps import cell_forms, range_of, require_plausible, rounding_margin, step_forms
@@ -18,6 +18,7 @@ from handrail.agents.reach.steps import cell_forms, range_of, require_plausible,
 
 def check(policy: Policy, certificate: Certificate, threads: int | None = None) -> None:
     """Return if the certificate holds for this policy; otherwise raise a `ValueError` with the reason."""
+    require_policy(policy)
     threads = thread_count(threads)
     for part, digest in subject_of(policy).items():
         if certificate.subject.get(part) != digest:
@@ -46,6 +47,14 @@ def check(policy: Policy, certificate: Certificate, threads: int | None = None) 
         _require(by_rows(partial(stay_safe, policy), threads, low, high), low, high, "may collide")
     if certificate.collision is not None:
         require_collision(policy, certificate.collision, certificate.steps)
+
+
+def require_policy(policy: object) -> None:
+    if not isinstance(policy, AnyPolicy):
+        raise ValueError(
+            f"a certificate is for a Policy, not a {type(policy).__name__}: use load_policy(source), "
+            "or Policy.of(Network.from_torch(module), scene, dynamics)"
+        )
 
 
 def stay_safe(policy: Policy, low: np.ndarray, high: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from handrail.agents.certificates.certificate import Certificate, Collision, subject_of
-from handrail.agents.certificates.checker import stay_safe
+from handrail.agents.certificates.checker import require_policy, stay_safe
 from handrail.agents.certificates.penetration import depth_bounds, excess_bounds, trivial_bounds
 from handrail.agents.certificates.tree import CLOSED, MOST_NODES, OPEN
 from handrail.agents.certificates.workers import by_rows
@@ -23,6 +23,7 @@ class Cover:
     """
 
     def __init__(self, policy: Policy, steps: int = 1, threads: int = 1) -> None:
+        require_policy(policy)
         self.policy, self.steps, self.threads = policy, steps, threads
         require_plausible(policy.scene, policy.dynamics)
         self.low, self.high = root_cell(policy.scene, policy.dynamics.q_limits)

@@ -119,6 +119,9 @@ class _OneLevel(fx.Tracer):
 
 def _traced_layers(module: nn.Module) -> Iterator[Layer]:
     name = type(module).__name__
+    if type(module).forward is nn.Module.forward:
+        parts = ", ".join(f".{child}" for child, _ in module.named_children()) or "none"
+        raise ValueError(f"{name} has no forward; pass its part that gives the outputs (it has {parts})")
     try:
         previous, *steps = _OneLevel().trace(module).nodes
     except Exception as error:  # tracing runs the user's `forward`

@@ -130,6 +130,8 @@ def _loaded(source: Source) -> Model:
         return source
     if not isinstance(source, str | PathLike):
         raise ValueError(f"model must be a .kyx file, a Model or a list of them, not {source!r}")
+    if isinstance(source, str) and "End." in source and "Problem" in source:
+        raise ValueError("model is a file's name, not its text; for text, pass parse_models(text)[0]")
     try:
         models = load_models(source)
     except OSError as error:

@@ -4,7 +4,7 @@ import numpy as np
 import oracle
 import pytest
 
-from handrail.agents.certificates import Certificate, check
+from handrail.agents.certificates import Certificate, certify, check
 from handrail.agents.certificates.certificate import subject_of
 from handrail.agents.evaluation import evaluate
 from handrail.agents.networks import Activation, Dense, Network
@@ -65,3 +65,10 @@ def test_a_fault_a_millimetre_wide_between_two_corners_is_noticed(policy, certif
     assert np.allclose(faulty.act([start - 0.001]), policy.act([start - 0.001]), atol=1e-4)
     with pytest.raises(ValueError, match="may collide"):
         check(faulty, replace(certificate, subject=subject_of(faulty)))
+
+
+def test_a_name_or_a_network_in_place_of_a_policy_is_refused():
+    with pytest.raises(ValueError, match="not a str: use load_policy"):
+        certify("h-certified")
+    with pytest.raises(ValueError, match="not a Network"):
+        check(load_policy("h-certified").network, Certificate.load(locate_policy("h-certified")))

@@ -86,3 +86,13 @@ def test_to_torch_gives_a_trainable_copy_and_draws_no_random_numbers(operator):
 def test_other_modules_are_refused_by_name(module, cause):
     with pytest.raises(ValueError, match=cause):
         Network.from_torch(module)
+
+
+def test_an_agent_with_no_forward_is_refused_with_the_names_of_its_parts():
+    class Agent(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.actor_mean = nn.Linear(2, 2)
+
+    with pytest.raises(ValueError, match=r"no forward.*\.actor_mean"):
+        Network.from_torch(Agent())

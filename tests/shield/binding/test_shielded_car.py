@@ -163,3 +163,8 @@ def test_on_the_h_speculation_lifts_the_shield_once_drift_shows(off_model, crash
         each.reset(seed=0, options={"state": (0.75, 1, 0)})
     assert env.step([0, 0, 0])[1] - bare.step([0, 0, 0])[1] < -0.05
     assert any(env.step([-1, 0, 0])[-1]["cost"] for _ in range(5)) == crashes
+
+
+def test_a_models_text_in_place_of_its_name_is_refused_briefly():
+    with pytest.raises(ValueError, match="not its text"):
+        Shield(gym.make("handrail/Car-v0"), model=(MODELS / "car.kyx").read_text())
