@@ -147,8 +147,8 @@ _CERTIFICATES = [
         Row(f"`h-imitation`{label}", "policies.certificate", {"name": "h-imitation", **more}, all_cores=True)
         for label, more in (
             (", 10 steps", {"steps": 10}),
-            (" on the depot", {"scene": "depot", "work": 1_000_000}),
-            (" on the depot with posts", {"scene": "depot with posts", "work": 300_000}),
+            (" on the depot", {"scene": "depot", "work": 300_000}),
+            (" on the depot with posts", {"scene": "depot with posts", "work": 100_000}),
         )
     ),
     Row("Ten times the cells", "policies.ten_times_the_cells", all_cores=True),
@@ -176,7 +176,7 @@ GROUPS = {
     ),
     "proving": Group(
         "Proving",
-        "Every entry of a shipped model, once z3 has started. `inertial.kyx` holds lemmas, which have no monitors.",
+        "Every entry of a shipped model, once z3 has started. The lemmas in `inertial.kyx` have no monitors.",
         [
             Row(f"`{name}.kyx`", "models.proof", {"file": f"{name}.kyx", "monitors": name != "inertial"})
             for name in ("contact", "inertial", "car", "intersection")
