@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import threading
 import traceback
 from typing import Any
 
@@ -21,7 +22,12 @@ def exit_code_of(app: typer.Typer) -> int:
 
     def stop(number: int, frame: Any) -> None:
         signals.append(number)
-        raise KeyboardInterrupt
+        if not any("llvmlite" in it.f_code.co_filename for it, _ in traceback.walk_stack(frame)):
+            raise KeyboardInterrupt
+        # An exception inside the compiler's bindings frees memory twice, so try again in a moment.
+        again = threading.Timer(0.02, signal.raise_signal, [number])
+        again.daemon = True
+        again.start()
 
     for number in (signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) != signal.SIG_IGN:  # as a shell leaves it for a job in the background

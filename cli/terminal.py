@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import partial
 
 from rich import box
 from rich.console import Console
@@ -24,17 +25,18 @@ from handrail.cli.notices import QUIET_SECONDS
 def progress_bars() -> Iterator[Callable[[str], Callable[[float], None]]]:
     """Yield a function that opens a named bar on standard error. Off a terminal, lines take its place."""
     console = Console(stderr=True)
+    if not console.is_terminal:
+        yield partial(_progress_lines, console)
+        return
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),
         TaskProgressColumn(),
         TimeElapsedColumn(),
     )
-    with Progress(*columns, console=console, refresh_per_second=2, disable=not console.is_terminal) as bars:
+    with Progress(*columns, console=console, refresh_per_second=2) as bars:
 
         def stage(name: str) -> Callable[[float], None]:
-            if not console.is_terminal:
-                return _progress_lines(console, name)
             task = bars.add_task(name, total=1)
             return lambda done: bars.update(task, completed=done)
 
@@ -59,8 +61,9 @@ def spinner(name: str) -> Iterator[None]:
     """On a terminal, show the name and the time so far of work that cannot tell how much is left."""
     console = Console(stderr=True)
     columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as line:
-        line.add_task(name, total=None)
+    line = Progress(*columns, console=console, transient=True)
+    line.add_task(name, total=None)
+    with line if console.is_terminal else nullcontext():
         yield
 
 
