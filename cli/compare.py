@@ -157,9 +157,11 @@ def _show(out: Path, results: dict[str, Any]) -> None:
     from handrail.agents.comparison.table import COLUMNS, table_rows
     from handrail.cli.terminal import print_table
 
-    print_table(COLUMNS, table_rows(results["methods"]))
-    episodes = f"{results['episodes']:,} episodes"
-    print(f"\nMeans over seeds, of {episodes} each. A bound is on a step's depth in a wall.\n")
+    proved = any(method["certificate"] for method in results["methods"].values())
+    shown = slice(None if proved else -1)
+    print_table(COLUMNS[shown], [row[shown] for row in table_rows(results["methods"])])
+    note = " A bound is on a step's depth in a wall." * proved
+    print(f"\nMeans over seeds, of {results['episodes']:,} episodes each.{note}\n")
     for line in [*(finding["answer"] for finding in results["answer"]), *results["caveats"]]:
         print(textwrap.fill(line, 110, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False))
     print()

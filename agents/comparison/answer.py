@@ -37,7 +37,7 @@ def caveats(results: Mapping[str, Any]) -> Iterator[str]:
     for name, it in methods.items():
         if it["penalised"] and not it["sweep"]:
             yield f"The collision penalty of {name} was {it['settings']['collision_penalty']:g}, not swept."
-        if it["sweep"] and it["sweep"]["chosen"] in [it["sweep"]["penalties"][k]["penalty"] for k in (0, -1)]:
+        if it["sweep"] and _best_at_an_end(it["sweep"]):
             chosen = it["sweep"]["chosen"]
             yield f"The best penalty for {name}, {chosen:g}, ends the sweep; a wider one may find a better."
         if on_other_actions(results, it):
@@ -133,11 +133,16 @@ def _proved(methods: Methods) -> Iterator[str]:
         yield f"{name}: {proved_bound(rest[name]['certificate'])}."
 
 
+def _best_at_an_end(sweep: Mapping[str, Any]) -> bool:
+    scores = [row["score"] for row in sweep["penalties"]]
+    return scores[-1] > max(scores[:-1]) or (scores[0] > max(scores[1:]) and sweep["chosen"] > 0)
+
+
 def _learned_bare(method: Mapping[str, Any]) -> bool:
     return bool(method["training"]["steps"]) and "correction" not in method["settings"]
 
 
 def _listed(names: list[str], out_of: Methods | None = None) -> str:
-    if out_of and len(names) == len(out_of) > 1:
-        return "all methods"
+    if out_of and len(names) > 1 + len(others := [name for name in out_of if name not in names]):
+        return f"all but {_listed(others)}" if others else "all methods"
     return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"

@@ -40,6 +40,8 @@ def locked(folder: Path) -> Iterator[None]:
 
 def adopt(folder: Path, plan: Plan, overwrite: bool = False, extend: bool = False) -> None:
     """Make `plan` the folder's. Runs that it holds stay only if this plan would have made them."""
+    if (folder / RUNS).exists() and not (folder / PLAN).exists():
+        raise ValueError(f"{folder / RUNS} belongs to no comparison; choose another folder")
     if overwrite:
         _clear(folder)
     if (folder / PLAN).exists():
@@ -96,7 +98,7 @@ def _clear(folder: Path) -> None:
             names = [folder_name(name) for name in json.loads((folder / record).read_bytes())[key]]
         except (OSError, ValueError, KeyError, TypeError):
             continue
-        _remove(folder, *names)
+        _remove(folder, *(name for name in names if (folder / name / "policy.json").exists()))
     _remove(folder, RUNS, FAILURES, *OUTPUTS, PLAN)
 
 

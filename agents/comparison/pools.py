@@ -5,11 +5,13 @@ backend never hears of a task that the scheduler gave up on.
 """
 
 import math
+import os
 import signal
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
-from time import monotonic
+from time import monotonic, sleep
 from typing import Any, Protocol
 
 import cloudpickle
@@ -17,7 +19,7 @@ from joblib.externals import loky
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 CONNECT_SECONDS = 10
-IDLE_SECONDS = 120  # for which a cluster may have no worker, and a local worker no run
+IDLE_SECONDS = 120  # for which a cluster may have no worker
 
 
 class ClusterError(ConnectionError):
@@ -49,10 +51,7 @@ class Cores(Pool):
                 return self._give(worker, function, job)
             except loky.BrokenProcessPool:
                 del self._last[worker]
-        deaf = signal.SIGINT, signal.SIG_IGN  # Ctrl-C reaches the workers too, but `close` stops them
-        worker = loky.ProcessPoolExecutor(
-            1, timeout=IDLE_SECONDS, initializer=signal.signal, initargs=deaf, env=ONE_THREAD
-        )
+        worker = loky.ProcessPoolExecutor(1, initializer=_serve, env=ONE_THREAD)
         return self._give(worker, function, job)
 
     def _give(self, worker: Any, function: Callable[[Any], Any], job: Any) -> Future:
@@ -108,6 +107,19 @@ class Cluster(Pool):
             if self._client.status == "running" and not isinstance(error, OSError):
                 raise
             raise ClusterError(f"the Dask scheduler at {self._address!r} was lost") from error
+
+
+def _serve() -> None:
+    """Make a worker deaf to Ctrl-C, as `close` stops it, and end it should its parent be killed."""
+    parent = os.getppid()
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            sleep(1)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _unsealed(sealed: bytes) -> Any:

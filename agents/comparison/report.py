@@ -21,7 +21,7 @@ from handrail.agents.policy import load_policy
 from handrail.agents.runs import stamped
 from handrail.agents.tasks import Task
 
-MOST_PANELS, MOST_STARTS = 9, 3
+MOST_PANELS, MOST_STARTS = 12, 3
 
 Runs = Mapping[str, Sequence[StoredRun]]
 

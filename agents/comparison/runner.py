@@ -49,6 +49,8 @@ def compare(
     """
     if jobs is not None and (scheduler is not None or jobs < 1):
         raise ValueError("jobs must be at least 1, and is not for a scheduler, whose workers set the pace")
+    if scheduler is not None and not scheduler.strip():
+        raise ValueError("the scheduler's address is empty")
     if overwrite and extend:
         raise ValueError("choose one of overwrite and extend")
     request, folder = Request(methods, **options), Path(out)

@@ -16,7 +16,7 @@ from handrail.envs.drawing import TEXT, WALL
 from handrail.envs.files import atomic
 from handrail.shield import Shield
 
-ROW_WIDTH, HEADER = 1020, 46  # pixels
+ROW_WIDTH, HEADER = 1020, 50  # pixels
 LONGEST_EPISODE, PAUSE = 90, 12  # frames
 
 

@@ -114,11 +114,18 @@ def test_overwriting_removes_only_what_a_comparison_wrote(tmp_path):
     with pytest.raises(ValueError, match="not empty"), locked(tmp_path):
         pass
     (tmp_path / "results.json").write_text('{"methods": {"graceful": {}, "..": {}}}')
-    (tmp_path / "graceful").mkdir()
+    for name in ("graceful", "runs"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "policy.json").touch()
+    with pytest.raises(ValueError, match="belongs to no comparison"):
+        adopt(tmp_path, plan_of("imitation"), overwrite=True)
+    (tmp_path / "runs").rename(tmp_path / "my-runs")
     with pytest.raises(ValueError, match="already holds a run"):
         adopt(tmp_path, plan_of("imitation"))
-    adopt(tmp_path, plan_of("imitation"), overwrite=True)
-    assert {path.name for path in tmp_path.iterdir()} == {"notes.txt", "comparison.json"}
+    for method in ("imitation", "graceful"):
+        adopt(tmp_path, plan_of(method), overwrite=True)
+        assert {path.name for path in tmp_path.iterdir()} == {"notes.txt", "my-runs", "comparison.json"}
+        run_folder(tmp_path, method, 0).mkdir(parents=True)
 
 
 def test_names_get_folders_of_their_own_inside_the_comparison(tmp_path):
