@@ -51,9 +51,9 @@ class Runner:
         """A job that had to compile runs again, so that the compiler is in neither its time nor its peak."""
         if "depot" in row.arguments.get("scene", "") and not (self.maps and (self.maps / DEPOT).exists()):
             raise Missing(f"no `{DEPOT}` in `--maps`")
-        compiled = set(self._cache.rglob("*.nbc"))
+        compiled = set(self._cache.rglob("*"))
         cells = self._process(row)
-        return cells if row.peer or set(self._cache.rglob("*.nbc")) <= compiled else self._process(row)
+        return cells if row.peer or set(self._cache.rglob("*")) <= compiled else self._process(row)
 
     def _process(self, row: Row) -> Cells:
         variables = {name: value for name, value in os.environ.items() if name not in THREADS}
