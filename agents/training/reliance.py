@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium.spaces import flatdim
 from gymnasium.vector import VectorEnv, VectorWrapper
 from stable_baselines3 import PPO
 
@@ -67,8 +68,8 @@ class _Teacher(VectorWrapper):
         super().__init__(envs)
         self.settings, self._steps, self._count = settings, 0, 0
         self._room = MOST_LESSONS if projects and settings.lesson_weight else 0
-        self._observations = np.empty((self._room, *envs.single_observation_space.shape), np.float32)
-        self._normals = np.empty((self._room, *envs.single_action_space.shape), np.float32)
+        self._observations = np.empty((self._room, flatdim(envs.single_observation_space)), np.float32)
+        self._normals = np.empty((self._room, flatdim(envs.single_action_space)), np.float32)
         self._offsets = np.empty(self._room, np.float32)
 
     @property
