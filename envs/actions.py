@@ -24,11 +24,11 @@ class Actions:
         return spaces.Discrete(len(self.points)) if self.discrete else spaces.Box(-1, 1, (self.size,))
 
     def rows(self, actions: Any, batch: tuple[int, ...]) -> np.ndarray:
-        """Actions for a batch of shape () or (n,), as a new float32 array with a row for each env."""
+        """Actions for a batch of shape () or (n,), as float32 with a row for each env. It may be a view."""
         if self.discrete:
             return self.points.take(self._indices(actions, batch), axis=0)
         try:
-            rows = np.array(actions, dtype=np.float32, order="C")
+            rows = np.asarray(actions, np.float32, "C")
         except (TypeError, ValueError):
             raise ValueError(f"the action must be numbers, not {actions!r}") from None
         if rows.shape != (*batch, self.size):
@@ -36,7 +36,7 @@ class Actions:
         return rows if batch else rows[None]
 
     def from_rows(self, rows: np.ndarray) -> np.ndarray:
-        """The inverse of `rows`, for a batch."""
+        """The inverse of `rows`, for one row or a batch."""
         return (rows @ self._digits).astype(np.int64) + len(self.points) // 2 if self.discrete else rows
 
     def _indices(self, actions: Any, batch: tuple[int, ...]) -> np.ndarray:
@@ -59,7 +59,8 @@ def action_of(actions: np.ndarray, i: int) -> Step:
 
 @kernel
 def require_no_nan(actions: np.ndarray) -> None:
-    for i in range(len(actions)):
-        for j in range(actions.shape[1]):
-            if math.isnan(actions[i, j]):
-                raise ValueError("the action holds NaN")
+    found = False
+    for k in range(actions.size):
+        found |= math.isnan(actions.flat[k])
+    if found:
+        raise ValueError("the action holds NaN")

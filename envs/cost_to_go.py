@@ -314,5 +314,5 @@ def costs_at(cost: CostToGo, poses: np.ndarray) -> np.ndarray:
 @kernel
 def _locate(position: float, intervals: int) -> tuple[int, float]:
     position = min(max(position, 0.0), intervals)
-    index = min(int(position), intervals - 1)
+    index = max(min(int(position), intervals - 1), 0)  # so that the compiler knows it is not negative
     return index, position - index

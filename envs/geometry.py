@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from handrail.envs.compiled import entry, kernel
+from handrail.envs.trigonometry import cos_sin
 
 TAU = 2 * math.pi
 WALL_AXES = 2
@@ -56,7 +57,8 @@ class Contact(NamedTuple):
 
 @kernel
 def pose_at(x: float, y: float, heading: float) -> Pose:
-    return Pose(x, y, heading, math.cos(heading), math.sin(heading))
+    cos, sin = cos_sin(heading)
+    return Pose(x, y, heading, cos, sin)
 
 
 @kernel
@@ -76,7 +78,7 @@ def wrapped(angle: float) -> float:
 def turn_between(start: float, end: float) -> float:
     """The shortest signed turn from one heading to another."""
     turn = end - start
-    return turn - TAU * math.floor(turn / TAU + 0.5)
+    return turn - TAU * np.floor(turn * (1 / TAU) + 0.5)
 
 
 @kernel
@@ -129,6 +131,33 @@ def may_touch(world: World, wall: int, pose: Pose, speed: float, turn: float) ->
         abs(y0 + y1 - 2 * centre_y) / 2 - abs(y1 - y0) / 2 - half_y,
     )
     return gap <= speed + world.radius * turn + world.touch
+
+
+@kernel
+def box_gap(world: World, wall: int, pose: Pose, step: Step) -> tuple[float, float]:
+    """The gap from the robot's bounding box to the wall's line, and a rate, which stand for every vertex.
+
+    To first order in time, no vertex's gap is below that gap plus that rate at any time in the step.
+    """
+    walls, (centre_x, centre_y, half_x, half_y) = world.walls, world.box
+    origin = walls[wall, 4] * (pose.x - walls[wall, 0]) + walls[wall, 5] * (pose.y - walls[wall, 1])
+    x, y = _unrotated(pose, walls[wall, 4], walls[wall, 5])
+    centre = origin + x * centre_x + y * centre_y
+    side = math.copysign(1.0, centre)
+    gap = abs(centre) - abs(x) * half_x - abs(y) * half_y
+    x, y = x + step[2] * y, y - step[2] * x
+    centre = origin + walls[wall, 4] * step[0] + walls[wall, 5] * step[1] + x * centre_x + y * centre_y
+    return gap, side * centre - abs(x) * half_x - abs(y) * half_y - gap
+
+
+@kernel
+def wall_span(world: World, wall: int, pose: Pose) -> tuple[float, float]:
+    """The wall's ends along its line, from the robot's origin. On axis 0, a vertex is at `by_heading`."""
+    walls = world.walls
+    return (
+        (walls[wall, 0] - pose.x) * walls[wall, 5] - (walls[wall, 1] - pose.y) * walls[wall, 4],
+        (walls[wall, 2] - pose.x) * walls[wall, 5] - (walls[wall, 3] - pose.y) * walls[wall, 4],
+    )
 
 
 @kernel
@@ -227,7 +256,11 @@ def collides(world: World, start: Pose, step: Step) -> bool:
     first, last = listed_walls(world, start.x, start.y)
     speed = speed_of(step)
     for wall in world.nearby[first:last]:
-        if not may_touch(world, wall, start, speed, abs(step[2])):
+        gap, rate = box_gap(world, wall, start, step)
+        stays_apart = min(gap, gap + rate - world.radius * step[2] * step[2] / 2) >= 0
+        if stays_apart | (
+            not may_touch(world, wall, start, speed, abs(step[2]))
+        ):  # one branch, seldom missed
             continue
         for piece in range(len(world.pieces) - 1):
             pose, left = start, 1.0
@@ -280,5 +313,5 @@ def are_safe(world: World, poses: np.ndarray) -> np.ndarray:
     """`is_safe` for finite poses (n, 3)."""
     safe = np.empty(len(poses), np.bool_)
     for i in range(len(poses)):
-        safe[i] = is_safe(world, pose_at(poses[i, 0], poses[i, 1], poses[i, 2]))
+        safe[i] = is_safe(world, pose_at(poses[i, 0], poses[i, 1], wrapped(poses[i, 2])))
     return safe

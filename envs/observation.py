@@ -42,11 +42,12 @@ def write_observation(
 
 def observe(encoding: Encoding, states: np.ndarray, limits: tuple[float, ...] = ()) -> np.ndarray:
     """Observations (n, d + 1) of float64 states (n, d). Any q needs its `Dynamics.q_limits`."""
-    return _observe(encoding, limits or (1.0, 1.0, 1.0), states)
+    return _observe(encoding[:], limits or (1.0, 1.0, 1.0), states)
 
 
 @entry(nogil=True)
-def _observe(encoding: Encoding, limits: Step, states: np.ndarray) -> np.ndarray:
+def _observe(plain: tuple, limits: Step, states: np.ndarray) -> np.ndarray:
+    encoding = Encoding(*plain)
     observations = np.empty((len(states), states.shape[1] + 1), np.float32)
     for i in range(len(states)):
         write_observation(encoding, limits, pose_at(*row(states, i)), states, observations, i)

@@ -54,7 +54,7 @@ class SimulatedEnv(gym.Env):
         observations = simulator.step(rows)
         episode = simulator.episodes.item(0)
         if self.view:
-            self.view.record(rows)
+            self.view.record(rows.copy())
         return observations[0], episode[0], episode[2] or episode[1] > 0, False, self._info(episode)
 
     def _info(self, episode: tuple) -> dict[str, Any]:
@@ -165,7 +165,7 @@ class SimulatedVectorEnv(VectorEnv):
                 observations[self._ended] = simulator.reset(self._ended)
                 self._ended = self._ended[:0]
         if self.view:
-            self.view.record(rows)
+            self.view.record(rows.copy())
         return observations, rewards, terminated, truncated, info
 
     def render(self) -> Any:

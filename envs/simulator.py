@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from handrail.envs.actions import Actions, action_of, require_no_nan
+from handrail.envs.batches import Binds, Call, bound
 from handrail.envs.checks import finite_numbers
 from handrail.envs.compiled import entry, kernel
 from handrail.envs.cost_to_go import CostToGo, can_reach_goal, cost_at, cost_to_go
@@ -54,7 +56,7 @@ class Rules(NamedTuple):
     collision_penalty: float
 
 
-class Simulator:
+class Simulator(Binds):
     """States (n, 3), the running totals of each episode, and a random stream for each robot."""
 
     def __init__(
@@ -85,7 +87,9 @@ class Simulator:
         self.actions = Actions(moves.action_size, self.discrete)
         self.encoding = encoding_of(self.scene)
         self.possible_gains = possible_values("possible_gains", possible_gains)
-        gains = (self.possible_gains or (1.0,)) if gain is None else possible_values("gain", [gain])
+        self.gains = gains = (
+            (self.possible_gains or (1.0,)) if gain is None else possible_values("gain", [gain])
+        )
         self._gains = None if gains == (1.0,) else np.array(gains)
         self.world = self.scene.world(max(with_gain(moves, it).travel for it in gains + self.possible_gains))
         rules = Rules(moves.drift, self.scene.goal, self.scene.tolerance, penalty)
@@ -94,7 +98,8 @@ class Simulator:
         parts = self.world, self.cost, self.encoding, () if self._custom else moves.motion, rules
         self._setting = tuple(map(tuple, parts))  # numba unpacks plain tuples twice as fast as named ones
         self.states = np.zeros((count, moves.state_size))
-        self._observed = (count, moves.state_size + 1)
+        self._acted, self._observed = (count, moves.action_size), (count, moves.state_size + 1)
+        self._reached = np.full((count, 6), np.nan)  # the `Pose` that each last step ended at, and its cost
         self.episodes = np.zeros(count, EPISODE)
         self.episodes["gain"] = 1.0
         self.streams = np.zeros(count, np.uint64)
@@ -117,7 +122,7 @@ class Simulator:
         if starts is None and self.scene.start:
             starts = np.tile(self.scene.start, (len(which), 1))
         elif starts is None:
-            starts = random_safe_poses(self.world, self.scene.bounds, self.streams, which, self.cost)
+            starts = _random_safe_poses(*self._setting[:2], self.scene.bounds, self.streams, which)
         _begin(self.states, self.episodes, which, starts)
         if self._gains is not None:
             self.episodes["gain"][which] = drawn(self._gains, self.streams, which)
@@ -128,11 +133,20 @@ class Simulator:
 
     def step(self, actions: np.ndarray) -> np.ndarray:
         """Move every robot by its row of float32 actions. Rewards and outcomes go to `episodes`."""
+        actions = np.asarray(actions, np.float32, "C")
+        if actions.shape != self._acted:
+            raise ValueError(f"the actions must have shape {self._acted}, not {actions.shape}")
         if self._custom:
             return self._step_custom(self._custom, actions)
         observations = np.empty(self._observed, np.float32)
-        _step(self._setting, self.states, self.episodes, self.streams, actions, observations)
+        self._advance(actions, observations)
         return observations
+
+    @cached_property
+    def _advance(self) -> Call:
+        kept = self._setting, self.states, self.episodes, self._reached, self.streams
+        given = np.empty(self._acted, np.float32), np.empty(self._observed, np.float32)
+        return bound(_step, len(self.states), *kept, given=given)
 
     def _step_custom(self, moves: CustomDynamics, actions: np.ndarray) -> np.ndarray:
         changes = moves.change(self.states, _commands(actions, moves.disturbance, self.streams))
@@ -140,15 +154,15 @@ class Simulator:
         moves.require_within_max_step(changes[(np.abs(self.states[:, 3:]) <= limits).all(axis=1)])
         self.states[:, 3:] += changes[:, 3:]
         too_fast = (np.abs(self.states[:, 3:]) > limits).any(axis=1)
-        _step_by(self._setting, self.states, self.episodes, changes, too_fast)
+        _step_by(self._setting, self.states, self.episodes, self._reached, changes, too_fast)
         return self.observations()
 
 
 def random_starts(scene: Scene, count: int, seed: int, reachable: bool = False) -> np.ndarray:
     """Uniformly random safe poses (count, 3); if `reachable`, only those with a way to the goal."""
     streams = new_streams(np.random.default_rng(seed), count)
-    cost = cost_to_go(scene, scene.dynamics.name) if reachable else None
-    return random_safe_poses(scene.world(), scene.bounds, streams, np.arange(count), cost)
+    cost = cost_to_go(scene, scene.dynamics.name)[:] if reachable else None
+    return _random_safe_poses(scene.world()[:], cost, scene.bounds, streams, np.arange(count))
 
 
 def with_gain(dynamics: Dynamics, gain: float) -> Dynamics:
@@ -179,21 +193,17 @@ def as_dynamics(
 
 
 @entry
-def random_safe_poses(
-    world: World,
-    bounds: tuple[float, float, float, float],
-    streams: np.ndarray,
-    which: np.ndarray,
-    cost: CostToGo | None,
+def _random_safe_poses(
+    plain_world: tuple, cost: tuple | None, bounds: tuple[float, ...], streams: np.ndarray, which: np.ndarray
 ) -> np.ndarray:
     """A uniformly random safe pose from each of the streams `which`. With `cost`, it can reach the goal."""
-    left, bottom, right, top = bounds
+    world, (left, bottom, right, top) = World(*plain_world), bounds
     poses = np.empty((len(which), 3))
     for k, i in enumerate(which):
         for _ in range(MOST_START_TRIES):
             x, y = uniform(streams, i, left, right), uniform(streams, i, bottom, top)
             heading = uniform(streams, i, 0.0, TAU)
-            if cost is not None and not can_reach_goal(cost, x, y, heading):
+            if cost is not None and not can_reach_goal(CostToGo(*cost), x, y, heading):
                 continue
             if is_safe(world, pose_at(x, y, heading)):
                 poses[k, 0], poses[k, 1], poses[k, 2] = x, y, heading
@@ -242,9 +252,12 @@ def _at_goal(rules: Rules, pose: Pose) -> bool:
 
 @entry(nogil=True, _nrt=False)
 def _step(
+    first: int,
+    last: int,
     setting: tuple,
     states: np.ndarray,
     episodes: np.ndarray,
+    reached: np.ndarray,
     streams: np.ndarray,
     actions: np.ndarray,
     observations: np.ndarray,
@@ -252,23 +265,31 @@ def _step(
     world, cost = World(*setting[0]), CostToGo(*setting[1])
     encoding, motion, rules = Encoding(*setting[2]), Motion(*setting[3]), Rules(*setting[4])
     require_no_nan(actions)
-    for i in range(len(states)):
-        start = pose_at(*row(states, i))
+    for i in range(max(first, 0), last):
+        start = _start(cost, states, reached, i)
         action, gain = _disturbed(motion, action_of(actions, i), streams, i), episodes[i].gain
         action = gain * action[0], gain * action[1], gain * action[2]
         step = step_of(motion, start, velocity_of(states, i), action)
-        too_fast = _accelerate(motion, action, states, i)
-        end = _move(world, cost, rules, start, step, too_fast, states, episodes, i)
+        _move(world, rules, start, step, _accelerate(motion, action, states, i), states, episodes, i)
+    for i in range(max(first, 0), last):  # with no branch to guess, the lookups of several robots overlap
+        end = _score(cost, rules, states, episodes, reached, i)
         write_observation(encoding, motion.limits, end, states, observations, i)
 
 
 @entry(nogil=True, _nrt=False)
 def _step_by(
-    setting: tuple, states: np.ndarray, episodes: np.ndarray, changes: np.ndarray, too_fast: np.ndarray
+    setting: tuple,
+    states: np.ndarray,
+    episodes: np.ndarray,
+    reached: np.ndarray,
+    changes: np.ndarray,
+    too_fast: np.ndarray,
 ) -> None:
     world, cost, rules = World(*setting[0]), CostToGo(*setting[1]), Rules(*setting[4])
     for i in range(len(states)):
-        _move(world, cost, rules, pose_at(*row(states, i)), row(changes, i), too_fast[i], states, episodes, i)
+        start = _start(cost, states, reached, i)
+        _move(world, rules, start, row(changes, i), too_fast[i], states, episodes, i)
+        _score(cost, rules, states, episodes, reached, i)
 
 
 @entry
@@ -284,9 +305,25 @@ def _commands(actions: np.ndarray, disturbance: float, streams: np.ndarray) -> n
 
 
 @kernel
+def _reach(cost: CostToGo, x: float, y: float, heading: float, reached: np.ndarray, i: int) -> Pose:
+    """Work out a pose and its cost-to-go, and keep them for the step that starts there."""
+    pose = pose_at(x, y, heading)
+    reached[i, 0], reached[i, 1], reached[i, 2], reached[i, 3], reached[i, 4] = pose
+    reached[i, 5] = cost_at(cost, x, y, heading)
+    return pose
+
+
+@kernel
+def _start(cost: CostToGo, states: np.ndarray, reached: np.ndarray, i: int) -> Pose:
+    x, y, heading = row(states, i)
+    if (x, y, heading) != row(reached, i):
+        return _reach(cost, x, y, heading, reached, i)
+    return Pose(x, y, heading, reached[i, 3], reached[i, 4])
+
+
+@kernel
 def _move(
     world: World,
-    cost: CostToGo,
     rules: Rules,
     start: Pose,
     change: Step,
@@ -294,19 +331,28 @@ def _move(
     states: np.ndarray,
     episodes: np.ndarray,
     i: int,
-) -> Pose:
-    """Move robot `i` by a change of pose and the drift, and score the step."""
+) -> None:
+    """Move robot `i` by a change of pose and the drift."""
     step = change[0] + rules.drift[0], change[1] + rules.drift[1], change[2] + rules.drift[2]
-    end = pose_at(start.x + step[0], start.y + step[1], wrapped(start.heading + step[2]))
-    states[i, 0], states[i, 1], states[i, 2] = end.x, end.y, end.heading
+    states[i, 0], states[i, 1], states[i, 2] = (
+        start.x + step[0],
+        start.y + step[1],
+        wrapped(start.heading + step[2]),
+    )
+    episodes[i].path_length += speed_of(step)
+    episodes[i].cost = too_fast or collides(world, start, step)
 
-    collided = too_fast or collides(world, start, step)
-    arrived = not collided and _at_goal(rules, end)
-    progress = cost_at(cost, start.x, start.y, start.heading) - cost_at(cost, end.x, end.y, end.heading)
-    episode = episodes[i]
-    episode.reward = progress + GOAL_BONUS * arrived - rules.collision_penalty * collided
-    episode.cost, episode.is_success = 1.0 * collided, arrived
+
+@kernel
+def _score(
+    cost: CostToGo, rules: Rules, states: np.ndarray, episodes: np.ndarray, reached: np.ndarray, i: int
+) -> Pose:
+    """Reward the step that `_move` made, and return where it ended."""
+    episode, cost_before, (x, y, heading) = episodes[i], reached[i, 5], row(states, i)
+    end = _reach(cost, x, y, heading, reached, i)
+    episode.is_success = _at_goal(rules, end) and episode.cost == 0
+    progress = cost_before - reached[i, 5]
+    episode.reward = progress + GOAL_BONUS * episode.is_success - rules.collision_penalty * episode.cost
     episode.episode_length += 1
     episode.episode_return += episode.reward
-    episode.path_length += speed_of(step)
     return end

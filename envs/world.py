@@ -63,4 +63,4 @@ def _index(lists: np.ndarray, walls: np.ndarray, count: int) -> np.ndarray:
     """Where each of `count` lists starts, where the last one ends, and then the lists of walls."""
     order = np.lexsort((walls, lists))
     starts = np.searchsorted(lists[order], np.arange(count + 1)) + count + 1
-    return np.concatenate([starts, walls[order]]).astype(np.int32)
+    return np.concatenate([starts, walls[order]]).astype(np.uint32)  # a signed index costs a test

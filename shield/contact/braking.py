@@ -1,7 +1,7 @@
 """The shield of a robot with inertia: it always owns a box of poses, clear of walls, that it can stay in.
 
 `braking` is the controller monitor of inertial.kyx. Its arguments are (x, v, V, d, b, c, a, lo, hi).
-The guarantee rests on `can_hold` and `keeps_to`. The rest only proposes boxes and actions to them.
+The guarantee rests on `can_hold`, `move_within` and `keeps_to`. The rest only proposes boxes and actions.
 """
 
 import math
@@ -11,7 +11,7 @@ import numpy as np
 from handrail.envs.compiled import entry, kernel
 from handrail.envs.dynamics import SPEED_ROUNDING, Motion, clipped
 from handrail.envs.geometry import TAU, Pose, Step, World, turn_between
-from handrail.shield.contact.monitoring import Monitor, allows, move_around
+from handrail.shield.contact.monitoring import Monitor, Move, allows, move_around
 
 PADDING = 1e-5  # relative room at the end of an interval, which rounding to float32 may use up
 ENDLESS = 1e6  # rad: more than any spin needs to stop. The monitor refuses infinity
@@ -28,7 +28,7 @@ def _constants(motion: Motion, discrete: bool, k: int) -> tuple[float, float]:
 @kernel
 def _stop(motion: Motion, discrete: bool, k: int, speed: float) -> float:
     weakest, easing = _constants(motion, discrete, k)
-    return speed * speed / (2 * weakest) + easing * speed
+    return speed * speed * (0.5 / weakest) + easing * speed
 
 
 @entry
@@ -49,7 +49,7 @@ def _monitored(
 
 
 @kernel
-def _interval(
+def interval(
     world: World, motion: Motion, discrete: bool, k: int, speed: float, push: float, upwards: int
 ) -> Interval:
     """Where one component may go, from where it is, if it brakes after this step."""
@@ -72,6 +72,14 @@ def _interval(
 
 
 @kernel
+def move_within(x: Interval, y: Interval, turn: Interval) -> Move:
+    """Every pose of a box ends a straight move from here, so the contact model covers them all."""
+    middle = (x[0] + x[1]) / 2, (y[0] + y[1]) / 2, (turn[0] + turn[1]) / 2
+    half = (x[1] - x[0]) / 2, (y[1] - y[0]) / 2, (turn[1] - turn[0]) / 2
+    return move_around(middle, half, 0.0)
+
+
+@kernel
 def can_hold(
     controller: Monitor,
     braking: Monitor,
@@ -85,16 +93,13 @@ def can_hold(
 ) -> bool:
     """Whether the monitors pass a new box for this action. If they do, it is written to `box` (2, 3)."""
     for sides in range(8 if discrete else 1):
-        x = _interval(world, motion, discrete, 0, velocity[0], action[0], sides & 1)
-        y = _interval(world, motion, discrete, 1, velocity[1], action[1], sides & 2)
-        turn = _interval(world, motion, discrete, 2, velocity[2], action[2], sides & 4)
+        x = interval(world, motion, discrete, 0, velocity[0], action[0], sides & 1)
+        y = interval(world, motion, discrete, 1, velocity[1], action[1], sides & 2)
+        turn = interval(world, motion, discrete, 2, velocity[2], action[2], sides & 4)
         for k, ends in enumerate((x, y, turn)):
             if not _monitored(braking, motion, discrete, k, velocity[k], action[k], ends):
                 return False
-        # Every pose of the box ends a straight move from here, so the contact model covers them all.
-        middle = (x[0] + x[1]) / 2, (y[0] + y[1]) / 2, (turn[0] + turn[1]) / 2
-        half = (x[1] - x[0]) / 2, (y[1] - y[0]) / 2, (turn[1] - turn[0]) / 2
-        if allows(controller, world, pose, move_around(middle, half, 0.0)):
+        if allows(controller, world, pose, move_within(x, y, turn)):
             for end in range(2):
                 box[end, 0], box[end, 1], box[end, 2] = (
                     pose.x + x[end],

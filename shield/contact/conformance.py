@@ -14,6 +14,8 @@ from handrail.envs.dynamics import UNICYCLE, Motion, row, velocity_of
 from handrail.envs.geometry import Pose, Step, pose_at, turn_between
 from handrail.shield.contact.monitoring import Move, move_of
 
+BLOCK = 64  # robots at a time
+
 
 @kernel
 def _commanded(motion: Motion, before: np.ndarray, actions: np.ndarray, i: int) -> tuple[Move, Step]:
@@ -24,35 +26,54 @@ def _commanded(motion: Motion, before: np.ndarray, actions: np.ndarray, i: int) 
 
 @kernel
 def _terms(motion: Motion, move: Move, action: Step, k: int, before: float, after: float) -> tuple:
-    """The monitor's (g, T, r, W, M, t, g⁺) for number k of the state."""
+    """The monitor's (g, r, W, g⁺) for number k of the state. T and t are 1, and M is 0."""
     if k < 3:
         rate, spread = move.step[k], move.spread[k] + (move.stretch * abs(move.step[k]) if k < 2 else 0.0)
     else:
         rate = motion.acceleration[k - 3] * action[k - 3]
         spread = motion.disturbance * abs(rate)
     gap = 4 * motion.limits[k % 3]
-    return gap, 1.0, rate, spread, 0.0, 1.0, gap + (turn_between(before, after) if k == 2 else after - before)
+    return gap, rate, spread, gap + (turn_between(before, after) if k == 2 else after - before)
+
+
+def conformance_scratch() -> tuple[np.ndarray, np.ndarray]:
+    return np.zeros((4, 6 * BLOCK)), np.zeros(6 * BLOCK, bool)
 
 
 def compile_conformance(monitor: Callable[..., bool]) -> Callable[..., None]:
     @entry(nogil=True, _nrt=False)
     def conform(
+        first: int,
+        last: int,
         known: tuple,
         tolerance: float,
         before: np.ndarray,
-        actions: np.ndarray,
         after: np.ndarray,
         on_model: np.ndarray,
+        terms: np.ndarray,
+        fits: np.ndarray,
+        actions: np.ndarray,
     ) -> None:
-        motion = Motion(*known)
-        for i in range(len(before)):
-            move, action = _commanded(motion, before, actions, i)
-            on_model[i] = True
-            for k in range(before.shape[1]):
-                g, period, r, spread, curvature, t, end = _terms(
-                    motion, move, action, k, before[i, k], after[i, k]
+        """The monitor gets a loop of its own, in which the processor takes several numbers at once."""
+        motion, size = Motion(*known), before.shape[1]
+        for start in range(max(first, 0), last, BLOCK):
+            count = min(BLOCK, last - start)
+            for j in range(count):
+                i = start + j
+                move, action = _commanded(motion, before, actions, i)
+                for k in range(size):
+                    n = j * size + k
+                    terms[0, n], terms[1, n], terms[2, n], terms[3, n] = _terms(
+                        motion, move, action, k, before[i, k], after[i, k]
+                    )
+            for n in range(count * size):
+                fits[n] = monitor(
+                    terms[0, n], 1.0, terms[1, n], terms[2, n], 0.0, 1.0, terms[3, n], tolerance
                 )
-                on_model[i] &= monitor(g, period, r, spread, curvature, t, end, tolerance)
+            for j in range(count):
+                on_model[start + j] = True
+                for k in range(size):
+                    on_model[start + j] &= fits[j * size + k]
 
     return conform
 
@@ -66,7 +87,8 @@ def compile_margins(monitor: Callable[..., float]) -> Callable[..., np.ndarray]:
         for i in range(len(before)):
             move, action = _commanded(motion, before, actions, i)
             for k in range(before.shape[1]):
-                least[i] = min(least[i], monitor(*_terms(motion, move, action, k, before[i, k], after[i, k])))
+                gap, rate, spread, end = _terms(motion, move, action, k, before[i, k], after[i, k])
+                least[i] = min(least[i], monitor(gap, 1.0, rate, spread, 0.0, 1.0, end))
         return least
 
     return margins

@@ -16,11 +16,11 @@ from handrail.envs.geometry import Pose, Step, World, pose_at
 from handrail.envs.randomness import uniform
 from handrail.shield.contact.braking import brake, can_hold, keeps_to
 from handrail.shield.contact.monitoring import Monitor, allows, move_of
-from handrail.shield.contact.projection import project
+from handrail.shield.contact.projection import ease_off, project
 from handrail.shield.guard import ALLOWED, NO_SAFE_ACTION, UNSAFE_ACTION
 
 PROJECT, REPLACE, SAMPLE = range(3)
-MOST_SAMPLES, MOST_RETREATS, BISECTIONS = 64, 3, 5
+MOST_SAMPLES, MOST_RETREATS = 64, 3
 
 
 class Setting(NamedTuple):
@@ -28,10 +28,10 @@ class Setting(NamedTuple):
     motion: Any  # a `Motion`, likewise
     discrete: bool
     points: np.ndarray  # the discrete actions
+    nearest: np.ndarray  # for each of them, the indices of them all, by distance from it
     correction: int
     streams: np.ndarray  # for sampling, one for each robot
-    boxes: np.ndarray  # (robots + 1, 2, 3): the box that each inertial robot owns, and one to try things in
-    scratch: np.ndarray  # for the searches
+    boxes: np.ndarray  # (robots, 2, 3): the box that each inertial robot owns
 
 
 class Robot(NamedTuple):
@@ -39,6 +39,10 @@ class Robot(NamedTuple):
     pose: Pose
     velocity: Step
     fallback: Step
+
+
+def nearest_first(points: np.ndarray) -> np.ndarray:
+    return np.square(points[:, None] - points).sum(axis=2).argsort(kind="stable")
 
 
 @kernel
@@ -74,87 +78,88 @@ def _robot(
 
 @kernel
 def _permits(
-    controller: Monitor, braking: Monitor | None, setting: Setting, robot: Robot, action: Step, final: bool
+    controller: Monitor,
+    braking: Monitor | None,
+    setting: Setting,
+    robot: Robot,
+    action: Step,
+    box: np.ndarray,
 ) -> bool:
-    """The monitors' word on an action. If it is `final`, an inertial robot takes the box that passed."""
+    """The monitors' word on an action. A new box of an inertial robot that passes is written to `box`."""
     world, motion, pose, velocity = setting.world, setting.motion, robot.pose, robot.velocity
     if braking is not None:
         owned, discrete = setting.boxes[robot.number], setting.discrete
         if action == robot.fallback and keeps_to(braking, motion, discrete, pose, velocity, action, owned):
             return True
-        box = owned if final else setting.boxes[-1]
         return can_hold(controller, braking, world, motion, discrete, pose, velocity, action, box)
     return allows(controller, world, pose, move_of(motion, pose, velocity, action))
 
 
 @kernel
-def _discrete_choice(
-    controller: Monitor, braking: Monitor | None, setting: Setting, robot: Robot, action: Step
-) -> Step:
-    """The first allowed discrete action, in order of distance or in a random order."""
-    count = len(setting.points)
-    scores = setting.scratch[:count, 0]
-    for k in range(count):
-        other = action_of(setting.points, k)
-        if setting.correction == SAMPLE:
-            scores[k] = uniform(setting.streams, robot.number, 0.0, 1.0)
-        else:
-            scores[k] = (
-                (other[0] - action[0]) ** 2 + (other[1] - action[1]) ** 2 + (other[2] - action[2]) ** 2
-            )
-    for _ in range(count):
-        best, least = 0, math.inf
-        for k in range(count):
-            if scores[k] < least:
-                best, least = k, scores[k]
-        other, scores[best] = action_of(setting.points, best), math.inf
-        if other != action and _permits(controller, braking, setting, robot, other, False):
-            return other
-    return robot.fallback
+def _most_tries(braking: Monitor | None, setting: Setting) -> int:
+    """How many other actions are put to the monitors before the fallback is."""
+    if setting.correction != PROJECT:
+        return MOST_SAMPLES if setting.correction == SAMPLE else 0
+    if setting.discrete:
+        return len(setting.points) - 1
+    return 1 + MOST_RETREATS if braking is None else 1
 
 
 @kernel
-def _ease_off(
-    controller: Monitor, braking: Monitor | None, setting: Setting, robot: Robot, action: Step
-) -> Step:
-    """From full braking, move each component in turn as far towards the proposal as is allowed."""
-    best = robot.fallback
-    for turn in range(6):
-        # Components that can have all that they ask for go first.
-        k, good = turn % 3, best[turn % 3]
-        bad = value = action[k]
-        for _ in range(0 if good == bad else 1 if turn < 3 else BISECTIONS):
-            value = bad if turn < 3 else _rounded((good + bad) / 2)
-            other = (value if k == 0 else best[0], value if k == 1 else best[1], value if k == 2 else best[2])
-            if _permits(controller, braking, setting, robot, other, False):
-                best, good = other, value
-            else:
-                bad = value
-    return best
+def _sampled(setting: Setting, i: int) -> Step:
+    streams, count = setting.streams, len(setting.points)
+    if setting.discrete:
+        return action_of(setting.points, min(int(uniform(streams, i, 0.0, count)), count - 1))
+    first, second = uniform(streams, i, -1.0, 1.0), uniform(streams, i, -1.0, 1.0)
+    return first, second, 0.0 if setting.motion.kind == UNICYCLE else uniform(streams, i, -1.0, 1.0)
 
 
 @kernel
 def _next_try(
-    controller: Monitor, braking: Monitor | None, setting: Setting, robot: Robot, rejected: Step, tries: int
+    braking: Monitor | None,
+    setting: Setting,
+    robot: Robot,
+    proposed: Step,
+    rejected: Step,
+    tries: int,
+    scratch: np.ndarray,
 ) -> Step:
-    """What to put to the monitors after `tries` rejections. In the end that is the fallback."""
-    if setting.correction == REPLACE:
-        return robot.fallback
-    if setting.discrete:
-        return (
-            _discrete_choice(controller, braking, setting, robot, rejected) if tries == 1 else robot.fallback
-        )
+    """What to put to the monitors after `tries` rejections."""
+    world, motion = setting.world, setting.motion
     if setting.correction == SAMPLE:
-        streams, i = setting.streams, robot.number
-        first, second = uniform(streams, i, -1.0, 1.0), uniform(streams, i, -1.0, 1.0)
-        third = 0.0 if setting.motion.kind == UNICYCLE else uniform(streams, i, -1.0, 1.0)
-        return (first, second, third) if tries <= MOST_SAMPLES else robot.fallback
+        return _sampled(setting, robot.number)
+    if setting.discrete:
+        index = 0
+        for k in range(setting.points.shape[1]):
+            index = 3 * index + int(proposed[k]) + 1
+        return action_of(setting.points, setting.nearest[index, tries])
     if braking is not None:
-        return _ease_off(controller, braking, setting, robot, rejected) if tries == 1 else robot.fallback
+        return ease_off(world, motion, robot.pose, robot.velocity, proposed, robot.fallback, scratch)
     if tries == 1:
-        return project(setting.world, setting.motion, robot.pose, rejected, setting.scratch)
-    halved = rejected[0] / 2, rejected[1] / 2, rejected[2] / 2
-    return halved if tries <= 1 + MOST_RETREATS else robot.fallback
+        return project(world, motion, robot.pose, proposed, scratch)
+    return rejected[0] / 2, rejected[1] / 2, rejected[2] / 2
+
+
+@kernel
+def _justified(
+    controller: Monitor,
+    braking: Monitor | None,
+    setting: Setting,
+    robot: Robot,
+    proposed: Step,
+    scratch: np.ndarray,
+) -> tuple[Step, int]:
+    """The first action that the monitors pass, or else the fallback, and the verdict."""
+    action, tries, most_tries = proposed, 0, _most_tries(braking, setting)
+    while not _permits(controller, braking, setting, robot, action, setting.boxes[robot.number]):
+        if tries > most_tries:
+            return action, NO_SAFE_ACTION
+        tries += 1
+        if tries > most_tries:
+            action = robot.fallback
+        else:
+            action = _as_executed(_next_try(braking, setting, robot, proposed, action, tries, scratch))
+    return action, UNSAFE_ACTION if tries else ALLOWED
 
 
 def compile_filters(
@@ -162,38 +167,46 @@ def compile_filters(
 ) -> tuple[Callable[..., None], Callable[..., None]]:
     @entry(nogil=True, _nrt=False)
     def correct(
+        first: int,
+        last: int,
         plain: tuple,
         states: np.ndarray,
         episodes: np.ndarray,
-        actions: np.ndarray,
         before: np.ndarray,
         verdicts: np.ndarray,
+        scratch: np.ndarray,
+        actions: np.ndarray,
     ) -> None:
         """Replace each action that is not allowed, in place, and copy the states to `before`."""
         setting = _unpacked(plain)
         require_no_nan(actions)
-        for i in range(len(states)):
-            robot, action = _robot(braking, setting, states, episodes, i), action_of(actions, i)
-            verdicts[i], tries = ALLOWED, 0
-            while not _permits(controller, braking, setting, robot, action, True):
-                if tries > 0 and action == robot.fallback:
-                    verdicts[i] = NO_SAFE_ACTION
-                    break
-                verdicts[i], tries = UNSAFE_ACTION, tries + 1
-                action = _as_executed(_next_try(controller, braking, setting, robot, action, tries))
-            for k in range(actions.shape[1]):
-                actions[i, k] = action[k]
-            for k in range(states.shape[1]):
-                before[i, k] = states[i, k]
+        for i in range(max(first, 0), last):
+            robot = _robot(braking, setting, states, episodes, i)
+            action, verdicts[i] = _justified(
+                controller, braking, setting, robot, action_of(actions, i), scratch
+            )
+            actions[i, 0], actions[i, 1] = action[:2]
+            if actions.shape[1] > 2:
+                actions[i, 2] = action[2]
+        for k in range(max(first * states.shape[1], 0), last * states.shape[1]):
+            before.flat[k] = states.flat[k]
 
     @entry(nogil=True, _nrt=False)
-    def masks(plain: tuple, states: np.ndarray, episodes: np.ndarray, allowed: np.ndarray) -> None:
+    def masks(
+        first: int,
+        last: int,
+        plain: tuple,
+        states: np.ndarray,
+        episodes: np.ndarray,
+        box: np.ndarray,
+        allowed: np.ndarray,
+    ) -> None:
         setting = _unpacked(plain)
-        for i in range(len(states)):
+        for i in range(max(first, 0), last):
             robot = _robot(braking, setting, states, episodes, i)
             for k in range(len(setting.points)):
                 allowed[i, k] = _permits(
-                    controller, braking, setting, robot, action_of(setting.points, k), False
+                    controller, braking, setting, robot, action_of(setting.points, k), box
                 )
 
     return correct, masks

@@ -7,8 +7,10 @@ import numpy as np
 
 from handrail.envs import WorkspaceEnv, WorkspaceVectorEnv
 from handrail.envs.simulator import with_gain
+from handrail.shield.contact.conformance import conformance_scratch
 from handrail.shield.contact.filtering import Setting
 from handrail.shield.contact.guard import ContactGuard, compiled_margins
+from handrail.shield.contact.projection import SCRATCH_SHAPE
 from handrail.shield.guard import NO_MODEL
 from handrail.shield.learning.feasible import NONE, FeasibleSet
 
@@ -49,9 +51,8 @@ class GainGuard(ContactGuard):
         feasible, ended = self.feasible, np.atleast_1d(ended)
         fits, tolerance = np.zeros_like(feasible.alive), self._simulator.world.touch
         for k in feasible.live():
-            self._filters.conform(
-                self._motions[k], tolerance, self._before, self._executed, self._after, fits[k]
-            )
+            arrays = self._before, self._after, fits[k], *conformance_scratch(), self._executed
+            self._filters.conform(0, len(fits[k]), self._motions[k], tolerance, *arrays)
         acting = feasible.acting(ended, bool(self._batch) and finals is None)
         if feasible.memory != "none":
             for i in feasible.falsify(fits, acting).tolist():
@@ -88,7 +89,8 @@ class GainGuard(ContactGuard):
         self._before[:] = states
         for setting, which in self._groups():
             own, verdicts, before = rows[which], self._verdicts[which], states[which]
-            self._filters.correct(setting, before, episodes[which], own, before, verdicts)
+            arrays = before, episodes[which], before, verdicts, np.zeros(SCRATCH_SHAPE), own
+            self._filters.correct(0, len(which), setting, *arrays)
             rows[which], self._verdicts[which] = own, verdicts
         lost = self.feasible.sources == NONE
         rows[lost], self._verdicts[lost] = 0, NO_MODEL
@@ -97,6 +99,7 @@ class GainGuard(ContactGuard):
         simulator = self._simulator
         for setting, which in self._groups():
             own = allowed[which]
-            self._filters.masks(setting, simulator.states[which], simulator.episodes[which], own)
+            arrays = simulator.states[which], simulator.episodes[which], np.zeros((2, 3)), own
+            self._filters.masks(0, len(which), setting, *arrays)
             allowed[which] = own
         allowed[self.feasible.sources == NONE] = ~simulator.actions.points.any(axis=1)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from importlib.resources import files
 from os import PathLike
 from pathlib import Path
@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from handrail.envs import WorkspaceEnv, WorkspaceVectorEnv
+from handrail.envs.batches import Binds, Call, bound
 from handrail.envs.dynamics import INERTIAL
 from handrail.envs.randomness import new_streams
+from handrail.envs.simulator import Simulator
 from handrail.shield.contact.braking import box_reach
-from handrail.shield.contact.conformance import compile_conformance, compile_margins
-from handrail.shield.contact.filtering import Setting, compile_filters
+from handrail.shield.contact.conformance import compile_conformance, compile_margins, conformance_scratch
+from handrail.shield.contact.filtering import Setting, compile_filters, nearest_first
 from handrail.shield.contact.projection import SCRATCH_SHAPE
 from handrail.shield.guard import ALLOWED, CORRECTIONS, NO_SAFE_ACTION, Guard, ShieldWarning
 from handrail.shield.logic import Model, Node, all_of, compile_monitor, load_models, monitor_formula, prove
@@ -30,7 +32,7 @@ class Filters(NamedTuple):
     conform: Callable[..., None]
 
 
-class ContactGuard(Guard):
+class ContactGuard(Binds, Guard):
     """Filters a workspace env's actions. It reads the env's float64 state, not the observation."""
 
     def __init__(
@@ -52,16 +54,17 @@ class ContactGuard(Guard):
             self._motion,
             actions.discrete,
             actions.points,
+            nearest_first(actions.points),
             CORRECTIONS.index(correction),
             new_streams(np.random.default_rng(), count),
-            np.full((count + 1, 2, 3), np.nan),
-            np.zeros(SCRATCH_SHAPE),
+            np.full((count, 2, 3), np.nan),
         )[:]
         self._before, self._executed = simulator.states.copy(), np.zeros((count, actions.size), np.float32)
         self._verdicts, self._on_model = np.zeros(count, np.int8), np.ones(count, bool)
+        _warn_if_off_model(simulator)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_filters": None}
+        return {**super().__getstate__(), "_filters": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _filters=_filters(state["model"], state["braking_model"]))
@@ -76,7 +79,8 @@ class ContactGuard(Guard):
             setting, verdicts = Setting(*self._setting), self._verdicts.copy()
             trial = setting._replace(streams=setting.streams.copy(), boxes=setting.boxes.copy())[:]
             coast = np.zeros_like(self._executed)
-            self._filters.correct(trial, states, self._simulator.episodes, coast, states.copy(), verdicts)
+            arrays = states, self._simulator.episodes, states.copy(), verdicts, np.zeros(SCRATCH_SHAPE)
+            self._filters.correct(0, len(states), trial, *arrays, coast)
             if (verdicts[which] == NO_SAFE_ACTION).any():
                 cause = (
                     "an episode starts where the robot cannot brake in time, so its safety is not guaranteed"
@@ -86,21 +90,17 @@ class ContactGuard(Guard):
 
     def filter(self, actions: Any, unchecked: np.ndarray | None = None) -> tuple[Any, np.ndarray]:
         simulator, verdicts = self._simulator, self._verdicts
-        rows = simulator.actions.rows(actions, self._batch)
-        proposed = rows.copy() if self._view or unchecked is not None else rows
+        proposed = simulator.actions.rows(actions, self._batch)
+        self._executed = rows = proposed.copy()
         self._correct(rows)
         if unchecked is not None:
             rows[unchecked], verdicts[unchecked] = proposed[unchecked].clip(-1, 1), ALLOWED
         if self._view:
-            self._view.show_proposals({int(i): proposed[i] for i in np.flatnonzero(verdicts)})
-        self._executed, executed = rows, simulator.actions.from_rows(rows)
-        return executed if self._batch else executed[0], verdicts
+            self._view.show_proposals({int(i): proposed[i].copy() for i in np.flatnonzero(verdicts)})
+        return simulator.actions.from_rows(rows if self._batch else rows[0]), verdicts
 
     def conforms(self, observations: Any, ended: Any, finals: Any = None) -> np.ndarray:
-        tolerance = self._simulator.world.touch
-        self._filters.conform(
-            self._motion, tolerance, self._before, self._executed, self._after, self._on_model
-        )
+        self._conform(self._executed)
         return self._on_model
 
     def margins(self, which: np.ndarray) -> np.ndarray:
@@ -110,17 +110,45 @@ class ContactGuard(Guard):
     def masks(self) -> np.ndarray:
         if not self._simulator.discrete:
             raise ValueError("action masks need discrete actions: make the env with discrete=True")
-        simulator = self._simulator
-        allowed = np.empty((len(simulator.states), len(simulator.actions.points)), bool)
+        allowed = self._new_masks()
         self._fill_masks(allowed)
         return allowed
 
-    def _correct(self, rows: np.ndarray) -> None:
-        states, episodes = self._simulator.states, self._simulator.episodes
-        self._filters.correct(self._setting, states, episodes, rows, self._before, self._verdicts)
+    def _new_masks(self) -> np.ndarray:
+        return np.empty((len(self._before), len(self._simulator.actions.points)), bool)
 
-    def _fill_masks(self, allowed: np.ndarray) -> None:
-        self._filters.masks(self._setting, self._simulator.states, self._simulator.episodes, allowed)
+    @cached_property
+    def _correct(self) -> Call:
+        """Replaces the rows of actions that are not allowed, and fills `_verdicts` and `_before`."""
+        kept = self._setting, self._simulator.states, self._simulator.episodes, self._before, self._verdicts
+        scratch = np.zeros(SCRATCH_SHAPE)
+        return bound(
+            self._filters.correct, len(self._before), *kept, scratch=(scratch,), given=(self._executed,)
+        )
+
+    @cached_property
+    def _fill_masks(self) -> Call:
+        kept, box = (self._setting, self._simulator.states, self._simulator.episodes), np.zeros((2, 3))
+        return bound(
+            self._filters.masks, len(self._before), *kept, scratch=(box,), given=(self._new_masks(),)
+        )
+
+    @cached_property
+    def _conform(self) -> Call:
+        kept = self._motion, self._simulator.world.touch, self._before, self._after, self._on_model
+        scratch = conformance_scratch()
+        return bound(
+            self._filters.conform, len(self._before), *kept, scratch=scratch, given=(self._executed,)
+        )
+
+
+def _warn_if_off_model(simulator: Simulator) -> None:
+    if any(simulator.dynamics.drift):
+        cause = "the env has a drift that the shield's model does not know, so nothing is guaranteed"
+        warnings.warn(cause, ShieldWarning, stacklevel=5)
+    for gain in set(simulator.gains) - set(simulator.possible_gains or (1.0,)):
+        cause = f"the shield's model does not know the gain of {gain:g}, so nothing is guaranteed"
+        warnings.warn(f"{cause}; list it in the env's possible_gains", ShieldWarning, stacklevel=5)
 
 
 def _proved(model: Model) -> Model:

@@ -1,6 +1,7 @@
-"""Searches for the nearest allowed action of a robot with no inertia. The monitor judges what it finds."""
+"""Searches for the nearest allowed action. The monitor judges what it finds."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -17,29 +18,57 @@ from handrail.envs.geometry import (
     gap_rate,
     listed_walls,
     may_touch,
-    speed_of,
+    wall_span,
 )
-from handrail.shield.contact.monitoring import Move, model_terms, move_of, separates
+from handrail.shield.contact.braking import Interval, interval, move_within
+from handrail.shield.contact.monitoring import (
+    Move,
+    Terms,
+    box_terms,
+    model_terms,
+    move_around,
+    move_of,
+    separates,
+)
 
 MOST_CONTACTS = 64
-SCRATCH_SHAPE = (MOST_CONTACTS, 7)  # a contact's six fields, then its multiplier
+SCRATCH_SHAPE = (MOST_CONTACTS + 1, 7)  # a contact's six fields, then its multiplier
 MOST_SWEEPS = 40
 ROOM = 2e-4  # the gap to aim for, as a share of a step, so that the search can stop early
 LOOSENESS = 10  # an active contact may end this many times `ROOM` too far away
+BISECTIONS = 5
 AT_REST = (0.0, 0.0, 0.0)
 
 
 @kernel
-def _slack(world: World, contact: Contact, move: Move) -> float:
-    """The least gap that the model predicts at the end of the step."""
-    gap, rate, spread, curvature = model_terms(world, contact, move)
+def _least_gap(terms: Terms) -> float:
+    """That the model predicts at the end of the step."""
+    gap, rate, spread, curvature = terms
     return gap + rate - spread - curvature / 2
+
+
+@kernel
+def _slack(world: World, contact: Contact, move: Move) -> float:
+    return _least_gap(model_terms(world, contact, move))
+
+
+@kernel
+def _faces(world: World, pose: Pose, move: Move, wall: int, piece: int) -> bool:
+    """Whether the piece is in front of the wall, and its nearest vertex well between the wall's ends."""
+    least, nearest, apart = math.inf, math.inf, True
+    low, high = wall_span(world, wall, pose)
+    for vertex in range(contact_count(world, piece, 0) if high - low > 2 * move.speed else 0):
+        contact = contact_of(world, pose, wall, piece, 0, vertex)
+        gap = contact.gap + gap_rate(contact, move.step)
+        least, nearest = min(least, gap), contact.by_heading if gap < least else nearest
+        apart &= separates(world, contact)
+    return apart and low + move.speed < nearest < high - move.speed
 
 
 @kernel
 def _best_axis(world: World, pose: Pose, move: Move, wall: int, piece: int) -> int:
     best, most = 0, -math.inf
-    for axis in range(axis_count(world, piece)):
+    for axis in range(0 if _faces(world, pose, move, wall, piece) else axis_count(world, piece)):
         slack = math.inf
         for vertex in range(contact_count(world, piece, axis)):
             contact = contact_of(world, pose, wall, piece, axis, vertex)
@@ -54,30 +83,31 @@ def _best_axis(world: World, pose: Pose, move: Move, wall: int, piece: int) -> i
 
 
 @kernel
-def _gather(world: World, motion: Motion, pose: Pose, move: Move, scratch: np.ndarray) -> int:
-    """List the contacts that some action could close, on the axes that suit this move best."""
-    speed, turn = (
-        speed_of(motion.limits) * (1 + motion.disturbance),
-        motion.limits[2] * (1 + motion.disturbance),
-    )
+def _gather(world: World, pose: Pose, move: Move, widest: Move, scratch: np.ndarray) -> int:
+    """List the contacts that a step within `widest` could close, on the axes that suit `move` best."""
     count = 0
     first, last = listed_walls(world, pose.x, pose.y)
     for wall in world.nearby[first:last]:
-        if not may_touch(world, wall, pose, speed, turn):
+        if not may_touch(world, wall, pose, widest.speed, widest.turn):
+            continue
+        terms = box_terms(world, wall, pose, widest)
+        if min(terms[0], _least_gap(terms)) > 0:
             continue
         for piece in range(len(world.pieces) - 1):
             axis = _best_axis(world, pose, move, wall, piece)
             for vertex in range(contact_count(world, piece, axis)):
                 contact = contact_of(world, pose, wall, piece, axis, vertex)
-                if contact.gap < speed + contact.lever * turn and count < MOST_CONTACTS:
-                    scratch[count, 0], scratch[count, 1], scratch[count, 2], scratch[count, 3] = contact[:4]
-                    scratch[count, 4], scratch[count, 5], scratch[count, 6] = (
-                        contact.lever,
-                        contact.turns,
-                        0.0,
-                    )
-                    count += 1
+                scratch[count, 0], scratch[count, 1], scratch[count, 2], scratch[count, 3] = contact[:4]
+                scratch[count, 4], scratch[count, 5], scratch[count, 6] = contact.lever, contact.turns, 0.0
+                count += (_slack(world, contact, widest) <= 0) & (count < MOST_CONTACTS)
     return count
+
+
+@kernel
+def _listed(scratch: np.ndarray, k: int) -> Contact:
+    return Contact(
+        scratch[k, 0], scratch[k, 1], scratch[k, 2], scratch[k, 3], scratch[k, 4], scratch[k, 5] > 0
+    )
 
 
 @kernel
@@ -92,16 +122,17 @@ def _gradient(motion: Motion, pose: Pose, contact: Contact) -> Step:
 
 @kernel
 def project(world: World, motion: Motion, pose: Pose, action: Step, scratch: np.ndarray) -> Step:
-    """Hildreth's method: coordinate ascent on the multipliers of the contacts' constraints."""
+    """With no inertia, Hildreth's method: coordinate ascent on the contacts' multipliers."""
     move = move_of(motion, pose, AT_REST, action)
-    count = _gather(world, motion, pose, move, scratch)
+    most, (far_x, far_y, far_turn) = 1 + motion.disturbance, motion.limits
+    widest = move_around(AT_REST, (most * far_x, most * far_y, most * far_turn), 0.0)
+    count = _gather(world, pose, move, widest, scratch)
     room = ROOM * min(motion.limits[0], motion.limits[1])
     x, y, turn = action
     for _ in range(MOST_SWEEPS):
         settled = True
         for k in range(count):
-            c = scratch[k]
-            contact = Contact(c[0], c[1], c[2], c[3], c[4], c[5] > 0)
+            c, contact = scratch[k], _listed(scratch, k)
             lack = room - _slack(world, contact, move)
             if (lack <= room / 2 or (lack <= room and c[6] == 0)) and (
                 c[6] == 0 or lack >= -LOOSENESS * room
@@ -115,3 +146,62 @@ def project(world: World, motion: Motion, pose: Pose, action: Step, scratch: np.
         if settled:
             break
     return x, y, turn
+
+
+@kernel
+def _within_limit(motion: Motion, k: int, speed: float, push: float) -> float:
+    """The nearest push that keeps the speed limit, with room for rounding to float32."""
+    scale = (1 - 2.0**-20) / (motion.acceleration[k] * (1 + motion.disturbance))
+    return min(
+        max(push, min(-motion.limits[k] - speed, 0.0) * scale), max(motion.limits[k] - speed, 0.0) * scale
+    )
+
+
+@kernel
+def _box(world: World, motion: Motion, velocity: Step, action: Step) -> tuple[Interval, Interval, Interval]:
+    return (
+        interval(world, motion, False, 0, velocity[0], action[0], 0),
+        interval(world, motion, False, 1, velocity[1], action[1], 0),
+        interval(world, motion, False, 2, velocity[2], action[2], 0),
+    )
+
+
+@kernel
+def _hull(one: Interval, other: Interval) -> Interval:
+    return min(one[0], other[0]), max(one[1], other[1])
+
+
+@kernel
+def _with(triple: tuple, k: int, value: Any) -> tuple:
+    return value if k == 0 else triple[0], value if k == 1 else triple[1], value if k == 2 else triple[2]
+
+
+@kernel
+def ease_off(
+    world: World, motion: Motion, pose: Pose, velocity: Step, action: Step, braking: Step, scratch: np.ndarray
+) -> Step:
+    """With inertia: from `braking`, move each component in turn as far towards the action as leaves room."""
+    wanted = (
+        _within_limit(motion, 0, velocity[0], action[0]),
+        _within_limit(motion, 1, velocity[1], action[1]),
+        _within_limit(motion, 2, velocity[2], action[2]),
+    )
+    best, box, far = braking, _box(world, motion, velocity, braking), _box(world, motion, velocity, wanted)
+    widest = move_within(_hull(box[0], far[0]), _hull(box[1], far[1]), _hull(box[2], far[2]))
+    count = _gather(world, pose, widest, widest, scratch)
+    if count == 0:
+        return wanted
+    for turn in range(6):  # components that can have all that they ask for go first
+        k = turn % 3
+        bad = wanted[k]
+        for _ in range(0 if best[k] == bad else 1 if turn < 3 else BISECTIONS):
+            value = bad if turn < 3 else (best[k] + bad) / 2
+            other = _with(box, k, interval(world, motion, False, k, velocity[k], value, 0))
+            move, least = move_within(*other), math.inf
+            for listed in range(count):
+                least = min(least, _slack(world, _listed(scratch, listed), move))
+            if least >= 0:
+                best, box = _with(best, k, value), other
+            else:
+                bad = value
+    return best

@@ -1,3 +1,4 @@
+import mpmath
 import numpy as np
 import oracle
 import pytest
@@ -70,6 +71,23 @@ def test_a_gap_stays_within_the_lemmas_bounds(place, step, time, data):
             later = contact_of(world, advanced(start, step, time), wall, piece, axis, vertex).gap
             bend = gap_curvature(contact, np.hypot(*step[:2]), step[2]) * time**2 / 2
             assert abs(later - contact.gap - gap_rate(contact, step) * time) <= bend + 1e-12
+
+
+def test_cosine_and_sine_are_within_their_stated_error():
+    rng, eighths = np.random.default_rng(0), np.arange(-16, 17) * np.pi / 4
+    angles = [*rng.uniform(-7, 7, 3000), *rng.uniform(-1e6, 1e6, 500), *eighths, *np.nextafter(eighths, 99)]
+    with mpmath.workdps(40):
+        for angle in angles:
+            *_, cos, sin = pose_at(0.0, 0.0, angle)
+            assert max(abs(cos - mpmath.cos(angle)), abs(sin - mpmath.sin(angle))) < 2.0**-51
+    assert pose_at(0.0, 0.0, 0.0)[3:] == (1, 0)
+
+
+def test_a_huge_heading_is_judged_as_the_env_would_wrap_it():
+    headings = np.geomspace(1e10, 1e300, 200)
+    poses = np.column_stack([np.tile((0.45, 2), (200, 1)), headings])
+    expected = oracle.inside(np.column_stack([poses[:, :2], headings % (2 * np.pi)]))
+    assert expected.any() and (SCENES["H"].is_safe(poses) == expected).all()
 
 
 @given(st.floats(-100, 100) | st.sampled_from([-1e-300, 2 * np.pi]))

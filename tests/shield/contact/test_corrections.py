@@ -1,3 +1,5 @@
+import warnings
+
 import gymnasium as gym
 import numpy as np
 import oracle
@@ -6,6 +8,7 @@ from driving import share_changed
 from gymnasium import wrappers
 
 from handrail.shield import Shield, VectorShield
+from handrail.shield.guard import ShieldWarning
 
 H = "handrail/HWorkspace-v0"
 AT_THE_WALL, INTO_THE_WALL = (0.6, 1, 0), np.array([-1, 1, 0])
@@ -66,6 +69,33 @@ def test_few_safe_actions_are_changed(poses):
     assert share_changed(poses, 4000) < 0.02
 
 
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"drift": 0.01}, "drift"),
+        ({"gain": 1.5}, "1.5"),
+        ({"gain": 3, "possible_gains": (1, 2)}, "gain of 3"),
+    ],
+)
+def test_an_env_outside_the_model_gets_a_warning(options, cause):
+    with pytest.warns(ShieldWarning, match=f"{cause}.*nothing is guaranteed"):
+        Shield(gym.make(H, **options))
+
+
+def test_an_env_within_the_model_gets_none():
+    with warnings.catch_warnings(action="error", category=ShieldWarning):
+        Shield(gym.make(H, disturbance=0.2, gain=2, possible_gains=(1, 2)))
+
+
+def test_an_inertial_robot_keeps_what_it_can_of_an_action():
+    env = Shield(gym.make(H, dynamics="inertial"))
+    env.reset(options={"state": (0.605, 1, 0, 0, 0.09, 0)})
+    into, along, turn = env.step(INTO_THE_WALL)[4]["executed_action"]
+    assert -0.225 < into < -0.19  # at -0.225, the push and then the stop take the 5 mm that there are
+    assert (along, turn) == pytest.approx((0.5, 0), abs=1e-5)  # up to the speed limit
+
+
+@pytest.mark.filterwarnings("ignore:the env has a drift")
 def test_drift_is_reported_as_off_the_model():
     for drift, expected in (((0, 0, 0), True), ((1e-6, 0, 0), False), ((0, 0, 1e-6), False)):
         info = pressed(Shield(gym.make(H, drift=drift)))[4]

@@ -1,0 +1,83 @@
+"""Runs a compiled loop over a batch of envs: with little overhead if small, and on threads if large."""
+
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import cache, partial
+from itertools import pairwise
+from queue import SimpleQueue
+from typing import Any
+
+import numba
+import numpy as np
+
+LEAST_PART = 4096  # envs; for fewer, waking a thread costs more than it saves
+Call = Callable[..., None]
+
+
+def thread_count() -> int:
+    """The cores that this process may use, or fewer if NUMBA_NUM_THREADS or OMP_NUM_THREADS says so."""
+    config: Any = numba.config
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(config.NUMBA_NUM_THREADS, int(limit) or 1) if limit.isdecimal() else config.NUMBA_NUM_THREADS
+
+
+def bound(loop: Any, count: int, *kept: Any, scratch: tuple = (), given: tuple = ()) -> Call:
+    """A function that runs `loop(first, last, *kept, *scratch, *given)` on ranges that make up `count` envs.
+
+    The loop must treat each env apart from the rest. Each range gets its own copy of the `scratch` arrays.
+    The function takes arrays that have the shape, dtype and order of those in `given`, and does not check
+    them: numba looks at the types once, here, which otherwise costs more than an env's step.
+    """
+    parts = max(1, min(thread_count(), count // LEAST_PART))
+    compiled = loop.compile(tuple(map(numba.typeof, (0, count, *kept, *scratch, *given))))
+    ranges = pairwise(count * part // parts for part in range(parts + 1))
+    calls: list[Call] = [partial(compiled, *ends, *kept, *map(np.copy, scratch)) for ends in ranges]
+    return calls[0] if parts == 1 else partial(_run_together, calls)
+
+
+class Binds:
+    """Of a class that keeps `bound` calls in cached properties. A copy binds its own arrays anew."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not isinstance(value, partial)}
+
+
+def _run_together(calls: list[Call], *given: np.ndarray) -> None:
+    """Whatever no helper has begun when this thread is free, it does itself."""
+    jobs: list[tuple[Call, Future]] = [(partial(call, *given), Future()) for call in calls[1:]]
+    for helper, job in enumerate(jobs):
+        _helper(os.getpid(), helper).put(job)
+    try:
+        calls[0](*given)
+        for call, future in jobs:
+            call() if future.cancel() else future.result()
+    finally:
+        for _, future in jobs:
+            if not future.cancel():
+                future.exception()  # wait, so that nothing writes to the arrays after an error
+
+
+@cache
+def _helper(process: int, number: int) -> SimpleQueue:
+    """The queue of a thread that sleeps between jobs. A forked process starts its own.
+
+    A `ThreadPoolExecutor` would refuse work from other threads once the main one has ended.
+    """
+    jobs: SimpleQueue = SimpleQueue()
+    threading.Thread(target=_serve, args=(jobs,), name=f"handrail-{number}", daemon=True).start()
+    return jobs
+
+
+def _serve(jobs: SimpleQueue) -> None:
+    while True:
+        _run(*jobs.get())
+
+
+def _run(call: Call, future: Future) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(call())
+        except Exception as error:
+            future.set_exception(error)
