@@ -11,7 +11,7 @@ import typer
 
 BAD_INPUT, BUG, CLOSED_PIPE = 2, 70, 141  # 1 is for a verdict of no; a signal gives 128 and its number
 SUMMARY = (
-    "Exit codes: 0 done; 1 not proved, or rejected; 2 bad input; 70 a fault in handrail; "
+    "Exit codes: 0 done; 1 not proved, rejected, or runs failed; 2 bad input; 70 a fault in handrail; "
     "130 Ctrl-C; 141 a closed pipe; 143 terminated."
 )
 

@@ -11,9 +11,7 @@ import numba
 from numba.core.dispatcher import Dispatcher
 from numba.core.extending import _Intrinsic
 
-from handrail.envs.cache import CodeCache, cache_folder
-
-__all__ = ["cache_folder", "entry", "kernel"]
+from handrail.envs.cache import CodeCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
