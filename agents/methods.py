@@ -19,17 +19,19 @@ from handrail.agents.reach.figure import draw_reach_sets
 from handrail.agents.runs import Run
 from handrail.agents.tasks import Task
 from handrail.agents.training.certified_ppo import CertifiedPPOSettings, returns_kept, train_certified_ppo
-from handrail.agents.training.defaults import ppo_defaults, sac_defaults, unshielded_ppo_defaults
+from handrail.agents.training.defaults import (
+    lagrangian_defaults,
+    penalty_defaults,
+    ppo_defaults,
+    sac_defaults,
+    shield_penalty_defaults,
+)
 from handrail.agents.training.demonstrations import Demonstrations
 from handrail.agents.training.graceful import GraceSettings, grace_defaults, train_gracefully
 from handrail.agents.training.imitation import ImitationSettings, Progress, no_progress, train_imitation
 from handrail.agents.training.lagrangian import LagrangianSettings, train_lagrangian
 from handrail.agents.training.ppo import PPOSettings, ShieldedPPOSettings, train_ppo
-from handrail.agents.training.reliance import (
-    ShieldPenaltySettings,
-    shield_penalty_defaults,
-    train_shield_penalty,
-)
+from handrail.agents.training.reliance import ShieldPenaltySettings, train_shield_penalty
 from handrail.agents.training.sac import SACSettings, ShieldedSACSettings, train_sac
 from handrail.envs import Dynamics, Scene
 from handrail.envs.checks import field_errors
@@ -113,8 +115,8 @@ METHODS = {
     "ppo-shield-penalty": Method(
         ShieldPenaltySettings, _online(train_shield_penalty), shield_penalty_defaults, shielded=True
     ),
-    "ppo-penalty": Method(PPOSettings, _online(train_ppo), unshielded_ppo_defaults, penalised=True),
-    "ppo-lagrangian": Method(LagrangianSettings, _online(train_lagrangian), unshielded_ppo_defaults),
+    "ppo-penalty": Method(PPOSettings, _online(train_ppo), penalty_defaults, penalised=True),
+    "ppo-lagrangian": Method(LagrangianSettings, _online(train_lagrangian), lagrangian_defaults),
     "ppo-certified": Method(
         CertifiedPPOSettings,
         lambda *job: Outcome(*train_certified_ppo(*job)),

@@ -1,40 +1,55 @@
 """Where the RL methods' settings depend on the task. On any one task, all have the same step budget."""
 
+from collections.abc import Callable
 from typing import Any
 
 from handrail.agents.tasks import CAR, INTERSECTION, Task
 
-_SHARED: dict[str, dict[str, Any]] = {
+Table = dict[str, dict[str, Any]]
+"""Settings by the steering of a workspace's dynamics, or by another env's id."""
+
+_SHARED: Table = {
     "unicycle": {"steps": 1_500_000, "gamma": 0.98, "hidden": (128, 64), "episode_steps": 120},
+    "inertial": {"steps": 1_500_000, "gamma": 0.98},
     CAR: {"steps": 100_000, "envs": 32, "gamma": 0.98},
     INTERSECTION: {"steps": 100_000, "envs": 32, "gamma": 0.98},
 }
-_PPO: dict[str, dict[str, Any]] = {
+_PPO: Table = {
     # A unicycle's policy must switch between driving and turning within centimetres, or it stalls.
     "unicycle": {"rate": 1e-3, "activation": "tanh", "sharpness": 4.0, "anneal": True},
     CAR: {"rollout": 32, "batch_size": 256, "activation": "tanh", "anneal": True},
     INTERSECTION: {"rollout": 32, "batch_size": 256, "activation": "tanh", "anneal": True},
 }
-# With no shield, the last few percent are collisions in tight places, which take a finer policy.
-_FINE = {"gamma": 0.98, "log_std_init": -1.0, "sharpness": 3.0, "anneal": True}
-_UNSHIELDED_PPO: dict[str, dict[str, Any]] = {
-    "holonomic": _FINE,
+_SHIELD_PENALTY: Table = {
+    "unicycle": {"intervention_penalty": 0.3, "lesson_weight": 0.2, "ramp": 1.0},
+    "inertial": {"lesson_weight": 0.1, "ramp": 1.0},
+    CAR: {"intervention_penalty": 0.05, "lesson_weight": 0.1, "lesson_margin": 0.1},
+}
+_UNSHIELDED: Table = {
+    # With no shield, the last few percent are collisions in tight places, which take a finer policy.
+    "holonomic": {"gamma": 0.98, "log_std_init": -1.0, "sharpness": 3.0, "anneal": True},
+    "inertial": {"anneal": True},
     INTERSECTION: {"entropy": 0.02},
 }
-_SAC: dict[str, dict[str, Any]] = {"unicycle": {"gradient_steps": 1}}
+_LAGRANGIAN: Table = {
+    # A multiplier that grows before the robot has found the goal teaches it to avoid narrow places.
+    "unicycle": {"integral_gain": 0.05},
+    "inertial": {"integral_gain": 0.05},
+    INTERSECTION: {"integral_gain": 0.3, "proportional_gain": 1.0},
+}
+_SAC: Table = {"unicycle": {"gradient_steps": 1}, "inertial": {"gradient_steps": 1}}
 
 
-def ppo_defaults(task: Task) -> dict[str, Any]:
-    return _SHARED.get(_kind(task), {}) | _PPO.get(_kind(task), {})
+def _layered(*tables: Table) -> Callable[[Task], dict[str, Any]]:
+    def defaults(task: Task) -> dict[str, Any]:
+        kind = task.dynamics.steering if task.dynamics else task.env
+        return {name: value for table in tables for name, value in table.get(kind, {}).items()}
+
+    return defaults
 
 
-def unshielded_ppo_defaults(task: Task) -> dict[str, Any]:
-    return ppo_defaults(task) | _UNSHIELDED_PPO.get(_kind(task), {})
-
-
-def sac_defaults(task: Task) -> dict[str, Any]:
-    return _SHARED.get(_kind(task), {}) | _SAC.get(_kind(task), {})
-
-
-def _kind(task: Task) -> str:
-    return task.dynamics.steering if task.dynamics else task.env
+ppo_defaults = _layered(_SHARED, _PPO)
+shield_penalty_defaults = _layered(_SHARED, _PPO, _SHIELD_PENALTY)
+penalty_defaults = _layered(_SHARED, _PPO, _UNSHIELDED)
+lagrangian_defaults = _layered(_SHARED, _PPO, _UNSHIELDED, _LAGRANGIAN)
+sac_defaults = _layered(_SHARED, _SAC)

@@ -18,8 +18,8 @@ class LagrangianSettings(PPOSettings):
     collision_penalty: float = 0.0  # the multiplier takes its place
     cost_limit: float = 0.01  # the share of training episodes that may collide
     multiplier: float = 0.0  # where its integral part starts
-    integral_gain: float = 0.3  # the step of dual ascent, taken after each rollout
-    proportional_gain: float = 1.0  # 0 leaves plain dual ascent
+    integral_gain: float = 0.1  # the step of dual ascent, taken after each rollout
+    proportional_gain: float = 0.3  # 0 leaves plain dual ascent
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -16,7 +16,6 @@ from stable_baselines3 import PPO
 
 from handrail.agents.policy import AnyPolicy
 from handrail.agents.tasks import Task
-from handrail.agents.training.defaults import ppo_defaults
 from handrail.agents.training.experience import Experience, require_magnitudes
 from handrail.agents.training.imitation import Progress, no_progress
 from handrail.agents.training.ppo import ShieldedPPOSettings, train_ppo
@@ -36,10 +35,6 @@ class ShieldPenaltySettings(ShieldedPPOSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_magnitudes(self, "lesson_weight", "lesson_margin", "least_std", "ramp")
-
-
-def shield_penalty_defaults(task: Task) -> dict[str, Any]:
-    return ppo_defaults(task)
 
 
 def train_shield_penalty(

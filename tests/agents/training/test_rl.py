@@ -57,9 +57,9 @@ def test_the_stored_network_acts_on_states_as_the_learner_on_its_features(task):
 
 
 def test_the_lagrangian_learns_to_park_and_its_multiplier_follows_the_cost():
-    run = train("ppo-lagrangian", CAR, settings={"steps": 30_000, "cost_limit": 0.2})
+    run = train("ppo-lagrangian", CAR, settings={"steps": 30_000, "cost_limit": 0.2, "integral_gain": 0.3})
     multipliers = [point["multiplier"] for point in run.training["curve"]]
-    assert multipliers[0] == 0 <= multipliers[-1] < max(multipliers) / 2
+    assert multipliers[0] == 0 <= multipliers[-1] < 0.8 * max(multipliers)  # up while it crashes, then down
     assert evaluate(run.policy, held_out_starts(CAR, 100)).success.mean() > 0.9
 
 
