@@ -44,7 +44,7 @@ class Episodes:
     @cached_property
     def penetration(self) -> np.ndarray:
         """The metres that the robot got into a wall along its colliding step, and 0 if it had none."""
-        from handrail.agents.certificates.replay import _deepen
+        from handrail.agents.certificates.replay import deepen
         from handrail.agents.reach.footprints import obstacles_of
 
         scene, depths = self.task.scene, np.zeros(len(self.steps))
@@ -54,7 +54,7 @@ class Episodes:
             before, after = self.states[self.steps[i] - 1 : self.steps[i] + 1, i : i + 1, :3].copy()
             move = after - before
             move[:, 2] = (move[:, 2] + np.pi) % (2 * np.pi) - np.pi
-            _deepen(scene.world(), obstacles_of(scene), before, move, depths[i : i + 1], 0.0)
+            deepen(scene.world(), obstacles_of(scene), before, move, depths[i : i + 1], 0.0)
         return depths
 
     def summary(self) -> dict[str, float | None]:

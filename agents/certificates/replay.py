@@ -37,7 +37,7 @@ def penetrations(
         after = states + moves
         excesses = np.maximum(excesses, excess_of(after, after, policy.dynamics.q_limits))
         depths[(excesses > SPEED_ROUNDING) & (depths == NO_COLLISION)] = 0.0
-        _deepen(world, obstacles, states, moves, depths, float(depths.max(initial=known)))
+        deepen(world, obstacles, states, moves, depths, float(depths.max(initial=known)))
         states = after
     return depths, excesses
 
@@ -61,7 +61,7 @@ def require_collision(policy: Policy, collision: Collision, steps: int) -> None:
 
 
 @entry(nogil=True)
-def _deepen(
+def deepen(
     world: World,
     obstacles: Obstacles,
     states: np.ndarray,
@@ -69,6 +69,7 @@ def _deepen(
     depths: np.ndarray,
     deepest: float,
 ) -> None:
+    """Raise `depths` to what each move attains, if it collides. One no deeper than `deepest` may read low."""
     for i in range(len(states)):
         start, step = pose_at(*row(states, i)), row(moves, i)
         if depths[i] == NO_COLLISION and not collides(world, start, step):
