@@ -17,6 +17,7 @@ from handrail.agents.methods import train
 from handrail.agents.reach.cells import CellTree
 from handrail.agents.runs import Run, write_record
 from handrail.agents.training.imitation import Progress
+from handrail.envs import h_scene
 
 SHARED = {"bounds": "interval", "tolerance": 0.02}
 NETWORKS: dict[str, dict[str, Any]] = {  # the penalty grows with the cells, so its weight falls
@@ -37,7 +38,7 @@ def run_grace(
         run = train(
             "graceful", seed=seed, settings={**SHARED, **settings, **changes}, progress=stage(f"train {name}")
         )
-        episodes = evaluate(run.policy, held_out_starts(run.policy.scene, 1000))
+        episodes = evaluate(run.policy, held_out_starts(h_scene(), 1000))
         run.write(folder / name)
         networks[name] = {
             **episodes.summary(),
@@ -54,7 +55,7 @@ def run_grace(
 
 def _uniform_cells(run: Run) -> int:
     """How many of the run's least cells it takes to fill the workspace × S¹."""
-    scene = run.policy.scene
+    scene = h_scene()
     tree = CellTree.over(scene, run.settings["min_width"], run.settings["min_angle"])
     return round(math.prod(tree.shape) * scene.workspace.area / scene.workspace.envelope.area)
 
@@ -73,6 +74,6 @@ def _draw(shown: Mapping[str, tuple[Run, Episodes]]) -> Figure:
         axes.set(title=title, xlabel="epoch", ylim=(0, None))
         axes.spines[["top", "right"]].set_visible(False)
     curves[0].legend(frameon=False)
-    for axes, (name, (run, episodes)) in zip(paths, shown.items(), strict=True):
-        plot_paths(axes, run.policy.scene, episodes, f"{name}: {episodes.success.mean():.1%} reach the goal")
+    for axes, (name, (_, episodes)) in zip(paths, shown.items(), strict=True):
+        plot_paths(axes, h_scene(), episodes, f"{name}: {episodes.success.mean():.1%} reach the goal")
     return figure
