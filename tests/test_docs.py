@@ -153,7 +153,7 @@ def missing_names(page):
             if not (ROOT / "benchmarks" / f"{module}.py").exists():
                 yield f"benchmarks.{module}"
     for span in spans:
-        if re.fullmatch(r"[\w/]+\.py", span) and not files_named(span):
+        if re.fullmatch(r"[a-z\d_/]+\.py", span) and not files_named(span):
             yield span
         if dotted := re.match(r"handrail(\.\w+)+", span):
             try:
