@@ -75,7 +75,7 @@ def _training(methods: Methods) -> Iterator[str]:
         yield f"{_listed(clean)} had no collision in any training run."
     rest = sorted((it["training_collisions"], name) for name, it in learners.items() if name not in clean)
     if rest:
-        yield f"In a mean run, {_listed([f'{name} collided {count(n)} times' for n, name in rest])}."
+        yield f"On average, in one run, {_listed([f'{name} collided {count(n)} times' for n, name in rest])}."
 
 
 def _success(methods: Methods) -> Iterator[str]:

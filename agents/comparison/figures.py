@@ -33,7 +33,7 @@ def png(figure: Figure) -> bytes:
     """With a palette, which makes it a third of the size."""
     drawn, packed = io.BytesIO(), io.BytesIO()
     figure.savefig(drawn, format="png", dpi=DPI)
-    Image.open(drawn).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE).save(packed, "png")
+    Image.open(drawn).convert("RGB").quantize().save(packed, "png")
     return packed.getvalue()
 
 
@@ -44,7 +44,7 @@ def draw_learning(learners: Mapping[str, Sequence[StoredRun]], measure: str) -> 
     for (name, runs), colour, dashes in zip(learners.items(), cycle(COLOURS), cycle(DASHES)):
         steps, values = _curves(runs, measure)
         axes.plot(steps, interquartile_mean(values), dashes, color=colour, label=name, linewidth=1.7)
-        if len(runs) > 1:
+        if len(runs) > 1 and len(steps):
             axes.fill_between(steps, *bootstrap_interval(values, 2000), color=colour, alpha=0.18, linewidth=0)
     axes.set(xlabel="env steps", title=CURVES[measure], xlim=(0, None))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -63,13 +63,14 @@ def draw_learning(learners: Mapping[str, Sequence[StoredRun]], measure: str) -> 
 
 
 def _curves(runs: Sequence[StoredRun], measure: str) -> tuple[np.ndarray, np.ndarray]:
-    """The steps of the longest curve, and each run's values (seeds, points) there."""
+    """The steps of the longest curve from when all runs have a value, and those values (seeds, points)."""
     curves = [
         np.array([(it["steps"], it.get(measure)) for it in run.training["curve"]], float) for run in runs
     ]
     steps = max(curves, key=lambda curve: curve[-1, 0])[:, 0]
     known = [curve[~np.isnan(curve[:, 1])] for curve in curves]
-    return steps, np.array([np.interp(steps, *it.T) if len(it) else steps * np.nan for it in known])
+    steps = steps[steps >= max(it[0, 0] if len(it) else np.inf for it in known)]
+    return steps, np.array([np.interp(steps, it[:, 0], it[:, 1]) if len(steps) else steps for it in known])
 
 
 def draw_paths(task: Task, run: StoredRun) -> Figure:

@@ -75,7 +75,7 @@ class Cluster(Pool):
         try:
             from distributed import Client
         except ImportError:
-            raise ValueError("a scheduler needs Dask: pip install 'handrail[dask]'") from None
+            raise ValueError("a scheduler needs Dask: pip install 'dask[distributed]'") from None
         try:
             self._client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:

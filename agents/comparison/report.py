@@ -32,8 +32,6 @@ def rebuild_report(out: str | PathLike[str]) -> dict[str, Any]:
     read_plan(folder)  # before the lock makes a folder
     with locked(folder):
         plan = read_plan(folder)
-        if "functions" in plan.task:
-            raise ValueError(f"{folder} has custom dynamics, and holds no code: call `compare` again")
         return write_outputs(folder, plan, Task.from_dict(plan.task))
 
 

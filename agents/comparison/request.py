@@ -15,7 +15,7 @@ from handrail.agents.comparison.plan import Entry, Plan, folder_name
 from handrail.agents.methods import METHODS, settings_for
 from handrail.agents.policy import SHIPPED, AnyPolicy, load_policy, locate_policy
 from handrail.agents.tasks import Task
-from handrail.envs import CustomDynamics
+from handrail.shield import VectorShield
 
 ABLATED = "ppo-shield"
 WEANED = "ppo-certified"  # it learns behind the shield, in order to run without
@@ -74,10 +74,12 @@ class Request:
         for (name, _), folder in zip(rows, folders, strict=True):
             if folders.count(folder) > 1:
                 raise ValueError(f"{name!r} is in the comparison twice")
-        task = self.task.to_dict()
-        if self.task.scene and isinstance(self.task.dynamics, CustomDynamics):
-            task["functions"] = self.task.dynamics.fingerprint(self.task.scene.bounds)
-        plan = Plan(task=_plain(task), episodes=self.episodes, proof_work=self.proof_work, entries=dict(rows))
+        try:
+            VectorShield(self.task.make_vec(1))
+        except ValueError as error:
+            raise ValueError(f"a comparison runs each policy behind the shield too, but {error}") from None
+        task = _plain(self.task.to_dict())
+        plan = Plan(task=task, episodes=self.episodes, proof_work=self.proof_work, entries=dict(rows))
         return plan, given
 
     def _trained(self) -> Iterator[tuple[str, Entry]]:

@@ -21,7 +21,7 @@ from handrail.agents.tasks import Task
 
 Progress = Callable[[int, int, str], Any]
 """Takes how many runs are kept, how many there will be, and what has just happened."""
-POLL_SECONDS = 5
+QUIET_SECONDS = 30
 
 
 class UnfinishedError(RuntimeError):
@@ -97,9 +97,11 @@ def complete(folder: Path, plan: Plan, jobs: list[Job], pool: Pool, progress: Pr
             running[pool.submit(perform, job)] = job
         if not running:
             break
-        done, _ = wait(running, POLL_SECONDS, FIRST_COMPLETED)
-        for future in done:
+        done, _ = wait(running, QUIET_SECONDS, FIRST_COMPLETED)
+        for future in sorted(done, key=Future.cancelled):
             job = running.pop(future)
+            if future.cancelled():
+                pool.require_alive()
             if error := ConnectionError("it was cancelled") if future.cancelled() else future.exception():
                 failures.append((job, error))
                 write_text(folder / FAILURES, "\n".join(map(_logged, failures)))
@@ -107,8 +109,10 @@ def complete(folder: Path, plan: Plan, jobs: list[Job], pool: Pool, progress: Pr
                 unpack(future.result(), place(job))
                 kept += 1
             progress(kept, total, f"{job}: {'failed' if error else 'done'}")
-        if not done or any(future.cancelled() for future in done):
+        if not done:
             pool.require_alive()
+            more = f" and {len(running) - 1} more" if len(running) > 1 else ""
+            progress(kept, total, f"waiting for {next(iter(running.values()))}{more}")
     if failures:
         job, error = failures[0]
         cause = " ".join(f"{type(error).__name__}: {error}".split())[:200]

@@ -73,7 +73,7 @@ def test_the_command_reports_what_its_policies_do(tmp_path, room, drifting, monk
 
 
 def test_a_report_from_part_of_the_runs_says_so(tmp_path, no_report):
-    compare(["ppo-shield"], tmp_path, task=Task("car"), seeds=2, steps=1024, episodes=20)
+    compare(["ppo-shield"], tmp_path, task=Task("car"), seeds=2, steps=64, episodes=20)
     shutil.rmtree(tmp_path / "runs/ppo-shield/seed-1")
     results = rebuild_report(tmp_path)
     assert results["missing_runs"] == {"ppo-shield": 1} and results["methods"]["ppo-shield"]["seeds"] == [0]

@@ -9,6 +9,7 @@ from handrail.agents.comparison.plan import Entry, folder_name
 from handrail.agents.comparison.request import Request
 from handrail.agents.comparison.stored import sweep_of
 from handrail.agents.methods import METHODS
+from handrail.envs import CustomDynamics
 
 
 def plan_of(*methods, **options):
@@ -77,6 +78,18 @@ def test_the_sweep_takes_neither_a_reckless_policy_nor_a_frozen_one(tmp_path):
 def test_a_mistake_is_named_and_nothing_is_written(tmp_path, methods, options, cause):
     with pytest.raises(ValueError, match=cause):
         compare(methods, tmp_path / "out", **options)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_task_with_no_shield_is_refused_before_any_run(tmp_path, room):
+    moves = CustomDynamics(
+        f=lambda states, actions: 0.1 * actions,
+        F=lambda low, high, least, most: (0.1 * least, 0.1 * most),
+        actions=3,
+        max_step=(0.1, 0.1, 0.1),
+    )
+    with pytest.raises(ValueError, match="behind the shield too"):
+        compare(["ppo-penalty"], tmp_path / "out", task=Task(scene=room.scene, dynamics=moves))
     assert not list(tmp_path.iterdir())
 
 

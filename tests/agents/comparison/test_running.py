@@ -63,6 +63,7 @@ def test_after_a_killed_worker_and_ctrl_c_it_resumes_to_the_same_results(
         *options.split(),
         cwd=tmp_path,
         stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits SIG_IGN
     )
 
     def read_until(word):
@@ -154,6 +155,6 @@ def test_a_scheduler_that_is_not_there_is_named(tmp_path, run, monkeypatch):
         with pytest.raises(ConnectionError, match=f"no Dask scheduler answers at '{address}'"):
             run(tmp_path / "out", scheduler=address)
         monkeypatch.setitem(sys.modules, "distributed", None)
-        with pytest.raises(ValueError, match=r"handrail\[dask\]"):
+        with pytest.raises(ValueError, match=r"dask\[distributed\]"):
             run(tmp_path / "out", scheduler=address)
     assert not (tmp_path / "out").exists()
