@@ -52,7 +52,10 @@ def _run_together(calls: list[Call], *given: np.ndarray) -> None:
     try:
         calls[0](*given)
         for call, future in jobs:
-            call() if future.cancel() else future.result()
+            if future.cancel():
+                call()
+            else:
+                future.result()
     finally:
         for _, future in jobs:
             if not future.cancel():
@@ -78,6 +81,7 @@ def _serve(jobs: SimpleQueue) -> None:
 def _run(call: Call, future: Future) -> None:
     if future.set_running_or_notify_cancel():
         try:
-            future.set_result(call())
+            call()
+            future.set_result(None)
         except Exception as error:
             future.set_exception(error)

@@ -65,13 +65,14 @@ def _cost_to_go(
     moves, lengths = _moves(pitch, wheeled)
     stride = float(np.hypot(*moves[:, :2].T).max() * spacing)
     may_jump = stride > width
-    _spread(values, tolls, moves, lengths, scene.world(stride * may_jump), (left, bottom, spacing), may_jump)
+    world, grid = scene.world(stride * may_jump), (left, bottom, spacing)
+    _spread(values, np.flatnonzero(at_goal), tolls, moves, lengths, world, grid, may_jump)
     if wheeled and not may_jump:
         nodes = np.flatnonzero(np.isfinite(values) & ~at_goal)
         arcs = _arcs(spacing, max(spacing, min(pitch[2], width / 2)))
         _drive(values, tolls, nodes[np.argsort(values.ravel()[nodes])], *arcs)
     reachable = _widened(np.isfinite(values))
-    _fill(values, *_moves(pitch, False))
+    _fill(values, np.isfinite(values).astype(np.int32) - 1, *_moves(pitch, False))
     return CostToGo(values, left, bottom, spacing, reachable)
 
 
@@ -175,6 +176,7 @@ def _safe_nodes(world: World, grid: Step, shape: tuple[int, int, int]) -> np.nda
 @entry
 def _spread(
     values: np.ndarray,
+    sources: np.ndarray,
     tolls: np.ndarray,
     moves: np.ndarray,
     lengths: np.ndarray,
@@ -182,13 +184,13 @@ def _spread(
     grid: Step,
     may_jump: bool,
 ) -> None:
-    """Lower the values, outwards from every node that has one. A move costs its length times a toll.
+    """Lower the values, outwards from the nodes `sources`. A move costs its length times a toll.
 
     Where a move is longer than the robot is wide, it `may_jump` a wall, and is swept for collisions.
     """
     columns, rows, _ = values.shape
     flat, spacing = values.reshape(-1), grid[2]
-    frontier = [(flat[node], node) for node in np.flatnonzero(np.isfinite(flat))]
+    frontier = [(flat[node], node) for node in sources]
     heapq.heapify(frontier)
     while frontier:
         value, node = heapq.heappop(frontier)
@@ -249,16 +251,17 @@ def _known_value(values: np.ndarray, column: float, row: float, k: int) -> float
 
 
 @entry
-def _fill(values: np.ndarray, moves: np.ndarray, lengths: np.ndarray) -> None:
+def _fill(values: np.ndarray, layers: np.ndarray, moves: np.ndarray, lengths: np.ndarray) -> None:
     """Give each node without a value one from the nearest that have one, a layer at a time.
 
+    `layers` starts as 0 at those that have one, and -1 elsewhere.
     Shortest paths would carry the low values behind a thin wall through to its front, and draw robots in.
     """
     columns, rows, _ = values.shape
-    layers = np.where(np.isfinite(values), np.int32(0), np.int32(-1))
     queue, count = np.empty(values.size, np.int32), 0
-    for source in np.flatnonzero(layers == 0):
-        queue[count], count = source, count + 1
+    for source in range(values.size):
+        if layers[_unravelled(source, rows)] == 0:
+            queue[count], count = source, count + 1
     for node in queue:  # it grows as it is read, until it holds every node
         i, j, k = _unravelled(node, rows)
         layer, value = layers[i, j, k] + 1, values[i, j, k]

@@ -57,6 +57,17 @@ def test_swept_collisions_are_those_of_the_oracle(scene):
         assert not oracle.inside(start + times * step, slack=0, **where).all()
 
 
+def test_a_robot_that_swings_round_an_origin_beyond_the_wall_hits_it():
+    """Only then does turning bend a vertex's path towards the wall."""
+    where = {"workspace": shapely.box(0, -3, 3, 3), "robot": shapely.box(1, -0.05, 1.1, 0.05)}
+    world, rng = Scene(*where.values(), (0, 0, 0)).world(0.1), np.random.default_rng(0)
+    starts = rng.uniform((-0.97, 0, -0.1), (-0.85, 0, 0.1), (300, 3))
+    steps = rng.uniform((-0.05, 0, -0.6), (0.05, 0, 0.6), (300, 3))
+    reported = [collides(world, pose_at(*a), tuple(b)) for a, b in zip(starts, steps, strict=True)]
+    seen = ~oracle.stays_inside(starts, starts + steps, 20, **where)
+    assert 0.1 < seen.mean() < 0.9 and (reported == seen).all()
+
+
 @given(st.tuples(numbers, numbers, numbers), st.tuples(numbers, numbers, numbers), st.floats(0, 1), st.data())
 def test_a_gap_stays_within_the_lemmas_bounds(place, step, time, data):
     world = SCENES["room"].world()
