@@ -224,6 +224,11 @@ def load_policy(
         dynamics = dynamics or scene.dynamics
     path = locate_policy(source)
     if path.suffix == ".zip" and path.is_file():
+        if isinstance(scene, Task) and scene.discrete:
+            from handrail.agents.networks.sb3_policies import scores_of
+
+            layers, masked = scores_of(path, normalize)
+            return policy_for(scene, Network(layers), masked)
         return _bare(Network.from_sb3(path, normalize), scene, dynamics)
     if normalize is not None:
         raise ValueError(f"{path}: `normalize` belongs to a Stable-Baselines3 zip")
@@ -252,6 +257,8 @@ def _moved(policy: AnyPolicy, place: Any) -> AnyPolicy:
     own, task = policy.task, place.with_discrete_actions() if policy.task.discrete else place
     if (own.env, own.scene, own.discrete) != (task.env, task.scene, task.discrete):
         raise ValueError(f"this policy is for {own}: its env, scene or kind of action is not that of {task}")
+    if isinstance(policy, Policy) and policy.encoding != encoding_of(policy.scene):
+        raise ValueError(f"this policy sees the observations of another scene, which {task} cannot give")
     return policy_for(task, policy.network, isinstance(policy, TaskPolicy) and policy.masked)
 
 

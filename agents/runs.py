@@ -90,6 +90,15 @@ def write_record(path: Path, record: dict[str, Any]) -> None:
     path.write_text(json.dumps(stamped(record), indent=1) + "\n", encoding="utf-8")
 
 
+def own_results(folder: Path) -> dict[str, Any]:
+    """What a folder's results.json holds if handrail wrote it, and else nothing: others use that name too."""
+    try:
+        record = json.loads((folder / "results.json").read_bytes())
+        return record if "handrail" in record["versions"] else {}
+    except (OSError, ValueError, KeyError, TypeError):
+        return {}
+
+
 @contextmanager
 def new_folder(path: str | PathLike[str], overwrite: bool = False) -> Iterator[Path]:
     """Yield a scratch folder that becomes `path` when the block succeeds.
@@ -122,7 +131,9 @@ def _refusal(path: Path, overwrite: bool) -> str | None:
         return f"{path} is a file; choose a folder"
     if path == Path.cwd():
         return f"{path} is the working folder; choose one inside it"
-    if (path / "policy.json").exists() or (path / "results.json").exists():
+    if (path / "comparison.json").exists():
+        return f"{path} holds a comparison; choose another folder"
+    if all((path / name).exists() for name in ("policy.json", "policy.onnx")) or own_results(path):
         return (
             None if overwrite else f"{path} already holds a run; choose another folder, or pass --overwrite"
         )

@@ -4,12 +4,13 @@ import json
 import re
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import filelock
 
 from handrail.agents.comparison.plan import Plan, folder_name
+from handrail.agents.runs import own_results
 from handrail.envs.files import atomic
 
 PLAN, RUNS, LOCK, FAILURES = "comparison.json", "runs", ".lock", "failures.log"
@@ -24,7 +25,7 @@ def locked(folder: Path) -> Iterator[None]:
     if folder.resolve() == Path.cwd() and not (folder / PLAN).exists():
         raise ValueError(f"{folder} is the working folder; choose one inside it")
     names = {path.name for path in folder.glob("*") if not path.name.endswith((LOCK, f"-{PLAN}"))}
-    if names and not names & {PLAN, "results.json"}:
+    if names and PLAN not in names and "methods" not in own_results(folder):
         raise ValueError(f"{folder} is not empty and holds no comparison; choose another folder")
     folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(folder / LOCK)
@@ -38,17 +39,27 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def adopt(folder: Path, plan: Plan, overwrite: bool = False, extend: bool = False) -> None:
-    """Make `plan` the folder's. Runs that it holds stay only if this plan would have made them."""
+def adopt(
+    folder: Path, plan: Plan, overwrite: bool = False, extend: bool = False, keep_sweeps: bool = False
+) -> Plan:
+    """Make `plan` the folder's. Runs that it holds stay only if this plan would have made them.
+
+    With `keep_sweeps`, the plan that is returned for an extension has the folder's tuning seeds.
+    """
     if (folder / RUNS).exists() and not (folder / PLAN).exists():
         raise ValueError(f"{folder / RUNS} belongs to no comparison; choose another folder")
+    for name in set(map(folder_name, plan.entries)) - _names_held(folder):
+        if (folder / name).exists():
+            raise ValueError(f"{folder / name} is in the way of that name's first run; move or rename it")
     if overwrite:
         _clear(folder)
     if (folder / PLAN).exists():
         stored = read_plan(folder)
+        extended = plan.tuned_as(stored) if keep_sweeps else plan
+        plan = extended if extend else plan
         if changes := stored.differences(plan, extend):
             advice = "choose another folder, or pass --overwrite"
-            if not stored.differences(plan, extend=True):
+            if not stored.differences(extended, extend=True):
                 advice = "pass --extend to add to it"
             more = f"; and {len(changes) - 4} more" if len(changes) > 4 else ""
             listed = "; ".join(changes[:4]) + more
@@ -58,6 +69,7 @@ def adopt(folder: Path, plan: Plan, overwrite: bool = False, extend: bool = Fals
     elif (folder / "results.json").exists():
         raise ValueError(f"{folder} already holds a run; choose another folder, or pass --overwrite")
     write_text(folder / PLAN, plan.model_dump_json(indent=1) + "\n")
+    return plan
 
 
 def read_plan(folder: Path) -> Plan:
@@ -93,13 +105,17 @@ def write_text(path: Path, text: str) -> None:
 
 def _clear(folder: Path) -> None:
     """Remove what a comparison wrote, and nothing else. The plan goes last, so that no run outlives it."""
-    for record, key in ((PLAN, "entries"), ("results.json", "methods")):
-        try:
-            names = [folder_name(name) for name in json.loads((folder / record).read_bytes())[key]]
-        except (OSError, ValueError, KeyError, TypeError):
-            continue
-        _remove(folder, *(name for name in names if (folder / name / "policy.json").exists()))
+    _remove(folder, *(name for name in _names_held(folder) if (folder / name / "policy.json").exists()))
     _remove(folder, RUNS, FAILURES, *OUTPUTS, PLAN)
+
+
+def _names_held(folder: Path) -> set[str]:
+    """The folders of first runs that the stored comparison claims. A damaged record claims none."""
+    names: set[str] = set()
+    for record, key in ((PLAN, "entries"), ("results.json", "methods")):
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            names |= set(map(folder_name, json.loads((folder / record).read_bytes())[key]))
+    return names
 
 
 def _remove(folder: Path, *names: str) -> None:

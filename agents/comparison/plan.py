@@ -40,6 +40,15 @@ class Plan(pydantic.BaseModel, extra="forbid", frozen=True, ser_json_inf_nan="co
         except pydantic.ValidationError as error:
             raise ValueError(f"{path}: {field_errors(error)}") from None
 
+    def tuned_as(self, old: "Plan") -> "Plan":
+        """This plan with the tuning seeds of `old`, so that more reported seeds keep the chosen penalties."""
+        kept = {
+            name: entry.model_copy(update={"tuning_seeds": old.entries[name].tuning_seeds})
+            for name, entry in self.entries.items()
+            if name in old.entries
+        }
+        return self.model_copy(update={"entries": self.entries | kept})
+
     def differences(self, new: "Plan", extend: bool = False) -> list[str]:
         """In words, what `new` changes. With `extend`, further entries and further seeds are no change."""
         before, after = self.model_dump(), new.model_dump()

@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import tempfile
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from os import PathLike
@@ -13,6 +14,7 @@ from typing import Any
 from handrail.agents.comparison.folder import pack
 from handrail.agents.comparison.plan import Entry, Plan, folder_name
 from handrail.agents.methods import METHODS, settings_for
+from handrail.agents.networks.sb3_policies import NormalizationWarning
 from handrail.agents.policy import SHIPPED, AnyPolicy, load_policy, locate_policy
 from handrail.agents.tasks import Task
 from handrail.shield import VectorShield
@@ -37,7 +39,7 @@ class Request:
     steps: int | None = None  # of the env, for each run of each RL method; by default the task's
     episodes: int = 1000
     settings: Mapping[str, Any] = field(default_factory=dict)  # by NAME, or by METHOD.NAME
-    penalties: Sequence[float] = (0.5, 1, 2, 5, 10)  # to sweep; with none, each method keeps its default
+    penalties: Sequence[float] = (0, 0.2, 0.5, 1, 2, 5)  # to sweep; with none, each method keeps its default
     tuning_seeds: int | None = None  # for each penalty; by default 2, or 1 beside up to three seeds
     corrections: Sequence[str] = ()  # the ablation of `ppo-shield`
     policies: Mapping[str, Source | Sequence[Source]] = field(default_factory=dict)  # each counts as a seed
@@ -153,7 +155,13 @@ class Request:
                 return self._files_of(scratch)
         with tempfile.TemporaryDirectory() as scratch:
             try:
-                load_policy(source, self.task).write(Path(scratch))
+                with warnings.catch_warnings(action="error", category=NormalizationWarning):
+                    load_policy(source, self.task).write(Path(scratch))
+            except NormalizationWarning:
+                raise ValueError(
+                    f"{source} was trained with a VecNormalize, which a zip does not hold: in Python, "
+                    "load_policy(ZIP, task, normalize=FILE).save(FOLDER), and give that folder"
+                ) from None
             except ValueError as error:
                 raise ValueError(str(error) if str(source) in str(error) else f"{source}: {error}") from None
             files = pack(Path(scratch))

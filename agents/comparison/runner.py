@@ -56,7 +56,7 @@ def compare(
     request, folder = Request(methods, **options), Path(out)
     plan, given = request.planned()
     with open_pool(jobs or joblib.cpu_count(), scheduler) as pool, locked(folder):
-        adopt(folder, plan, overwrite, extend)
+        plan = adopt(folder, plan, overwrite, extend, keep_sweeps=request.tuning_seeds is None)
         try:
             complete(folder, plan, list(jobs_of(plan, request.task, given)), pool, progress)
         except ClusterError as error:

@@ -13,12 +13,17 @@ from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
 from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.dqn.policies import DQNPolicy
 from stable_baselines3.sac.policies import SACPolicy
 from stable_baselines3.td3.policies import TD3Policy
 from torch import nn, random
 
 from handrail.agents.networks import torch_modules
 from handrail.agents.networks.layers import Clip, Layer, Rescale
+
+
+class NormalizationWarning(UserWarning):
+    """A zip is read without the `VecNormalize` that its observations passed through."""
 
 
 def layers_of(model: Any, normalize: Any) -> list[Layer]:
@@ -32,7 +37,7 @@ def layers_of(model: Any, normalize: Any) -> list[Layer]:
         raise ValueError(
             f"expected a Stable-Baselines3 model or the path of its zip, not {type(model).__name__}"
         )
-    observations, actions = _boxes(policy.observation_space, policy.action_space)
+    actions, observations = _continuous(policy.action_space), _floats(policy.observation_space)
     if normalize is None and hasattr(model, "get_vec_normalize_env"):
         normalize = model.get_vec_normalize_env()
 
@@ -47,19 +52,32 @@ def layers_of(model: Any, normalize: Any) -> list[Layer]:
     return [*layers, clip]
 
 
+def scores_of(path: Path, normalize: Any) -> tuple[list[Layer], bool]:
+    """The layers of a zip that score its discrete actions, and whether it learned with masks."""
+    policy = _load_policy(path, normalize)
+    if not isinstance(policy.action_space, spaces.Discrete):
+        raise ValueError(f"{path}: the task has discrete actions, and the model has {policy.action_space}")
+    layers = [] if normalize is None else _normalization(normalize, _floats(policy.observation_space))
+    return layers + actor_layers(policy), isinstance(policy, MaskableActorCriticPolicy)
+
+
 def actor_layers(policy: BasePolicy) -> list[Layer]:
     """From the observation to the action before it is clipped or unscaled, or to the logits."""
     return list(torch_modules.layers_of(_actor(policy)))
 
 
-def _boxes(observations: Any, actions: Any) -> tuple[spaces.Box, spaces.Box]:
+def _continuous(actions: Any) -> spaces.Box:
     if not isinstance(actions, spaces.Box):
         raise ValueError(
             f"the model has discrete actions, {actions}; a Network needs continuous ones, in a Box"
         )
+    return actions
+
+
+def _floats(observations: Any) -> spaces.Box:
     if not isinstance(observations, spaces.Box) or not np.issubdtype(observations.dtype, np.floating):
         raise ValueError(f"observations must be a Box of floats, not {observations}")
-    return observations, actions
+    return observations
 
 
 def _load_policy(path: Path, normalize: Any) -> BasePolicy:
@@ -71,13 +89,14 @@ def _load_policy(path: Path, normalize: Any) -> BasePolicy:
     if not data or "policy_class" not in data or "policy" not in weights:
         raise ValueError(f"{path}: not a model saved by Stable-Baselines3")
     if normalize is None and data.get("_last_original_obs") is not None:
-        warnings.warn(f"{path} was trained with a VecNormalize; pass it as `normalize`", stacklevel=4)
+        message = f"{path} was trained with a VecNormalize; pass it as `normalize`"
+        warnings.warn(message, NormalizationWarning, stacklevel=4)
     options = dict(data["policy_kwargs"])
     if data.get("use_sde"):
         options["use_sde"] = True
-    boxes = _boxes(data["observation_space"], data["action_space"])
+    both = _floats(data["observation_space"]), data["action_space"]
     with random.fork_rng(devices=[]):  # the weights that it draws are replaced at once
-        policy = data["policy_class"](*boxes, lambda progress: 0.0, **options)
+        policy = data["policy_class"](*both, lambda progress: 0.0, **options)
     policy.load_state_dict(weights["policy"])
     return policy
 
@@ -95,6 +114,8 @@ def _actor(policy: Any) -> nn.Module:
             policy.actor.features_extractor,
             [policy.actor.latent_pi, policy.actor.mu, nn.Tanh()],
         )
+    elif type(policy) is DQNPolicy:
+        extractor, modules = policy.q_net.features_extractor, [policy.q_net.q_net]
     elif type(policy) is TD3Policy:
         extractor, modules = policy.actor.features_extractor, [policy.actor.mu]
     else:

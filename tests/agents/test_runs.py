@@ -7,7 +7,7 @@ import pytest
 from handrail.agents import evaluate, load_policy
 from handrail.agents.evaluation import held_out_starts
 from handrail.agents.policy import SHIPPED
-from handrail.agents.runs import new_folder, read_run
+from handrail.agents.runs import new_folder, own_results, read_run, write_record
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_a_run_is_replaced_only_on_request_and_only_by_a_finished_one(tmp_path):
 
     def write(text, overwrite, fail=False):
         with new_folder(out, overwrite) as folder:
-            (folder / "results.json").write_text(text)
+            write_record(folder / "results.json", {"text": text})
             if fail:
                 raise KeyboardInterrupt
 
@@ -49,13 +49,19 @@ def test_a_run_is_replaced_only_on_request_and_only_by_a_finished_one(tmp_path):
         write("second", False)
     with pytest.raises(KeyboardInterrupt):
         write("third", True, fail=True)
-    assert (out / "results.json").read_text() == "first"
+    assert own_results(out)["text"] == "first"
     write("fourth", True)
-    assert (out / "results.json").read_text() == "fourth"
+    assert own_results(out)["text"] == "fourth"
     assert list(tmp_path.iterdir()) == [out]
 
 
-def test_a_folder_of_other_files_is_never_replaced(tmp_path):
-    (tmp_path / "thesis.tex").touch()
-    with pytest.raises(ValueError, match="not empty"), new_folder(tmp_path, overwrite=True):
+@pytest.mark.parametrize("name", ["thesis.tex", "results.json", "policy.json", "comparison.json"])
+def test_a_folder_of_other_files_is_never_replaced(tmp_path, name):
+    (tmp_path / name).write_text('{"versions": {"torch": "2"}}')
+    if name == "comparison.json":
+        write_record(tmp_path / "results.json", {})
+    with (
+        pytest.raises(ValueError, match=r"not empty|holds a comparison"),
+        new_folder(tmp_path, overwrite=True),
+    ):
         pass

@@ -5,8 +5,10 @@ import numpy as np
 import oracle
 import pytest
 import shapely
+from sb3_contrib import MaskablePPO
+from stable_baselines3 import DQN, PPO
 
-from handrail.agents import Network, Task, TaskPolicy, evaluate, held_out_starts, load_policy
+from handrail.agents import Network, Task, TaskPolicy, as_sb3, evaluate, held_out_starts, load_policy
 from handrail.agents.certificates import certify
 from handrail.agents.networks.layers import Dense
 from handrail.agents.policy import policy_for
@@ -103,6 +105,25 @@ def test_a_masked_policy_takes_its_best_allowed_action():
     assert masked.intervened.any()
     assert not masked.collided.any()
     assert evaluate(constant(task, [1, 0, 2], True), starts).collided.any()
+
+
+@pytest.mark.parametrize("algorithm", [PPO, MaskablePPO, DQN])
+def test_a_zip_with_discrete_actions_acts_as_its_model(algorithm, tmp_path):
+    task = Task(options={"discrete": True})
+    envs = as_sb3(task.make_vec(100))
+    model = algorithm("MlpPolicy", envs, seed=0, **{"buffer_size" if algorithm is DQN else "n_steps": 64})
+    model.save(tmp_path / "model.zip")
+    policy, observations = load_policy(tmp_path / "model.zip", task), envs.reset()
+    actions = model.predict(observations, deterministic=True)[0]
+    np.testing.assert_equal(policy.act(envs.envs.state), actions)
+    assert len(set(actions)) > 1 and policy.masked == (algorithm is MaskablePPO)
+
+
+def test_a_policy_is_never_given_another_encoding(tmp_path):
+    room = Scene(shapely.box(0, 0, 3, 3), oracle.RECTANGLE, goal=(1.5, 1.5, 0))
+    load_policy("h-certified", room).save(tmp_path / "moved")
+    with pytest.raises(ValueError, match="observations of another scene"):
+        load_policy(tmp_path / "moved", Task(scene=room, options={"possible_gains": (0.5, 1)}))
 
 
 def test_a_car_policy_opens_on_its_own_task_alone_and_has_no_certificate(tmp_path):

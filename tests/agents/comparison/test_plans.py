@@ -2,13 +2,17 @@ import json
 from dataclasses import replace
 
 import pytest
+from stable_baselines3 import PPO
+from stable_baselines3.common.vec_env import VecNormalize
 
-from handrail.agents import Task, compare
+from handrail.agents import Task, as_sb3, compare, load_policy
+from handrail.agents.comparison import runner
 from handrail.agents.comparison.folder import adopt, locked, run_folder
 from handrail.agents.comparison.plan import Entry, folder_name
 from handrail.agents.comparison.request import Request
 from handrail.agents.comparison.stored import sweep_of
 from handrail.agents.methods import METHODS
+from handrail.agents.runs import write_record
 from handrail.envs import CustomDynamics
 
 
@@ -126,7 +130,10 @@ def test_overwriting_removes_only_what_a_comparison_wrote(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(ValueError, match="not empty"), locked(tmp_path):
         pass
-    (tmp_path / "results.json").write_text('{"methods": {"graceful": {}, "..": {}}}')
+    (tmp_path / "results.json").write_text('{"methods": {"mine": {}}}')
+    with pytest.raises(ValueError, match="holds no comparison"):
+        compare(["imitation"], tmp_path, overwrite=True)
+    write_record(tmp_path / "results.json", {"methods": {"graceful": {}, "..": {}}})
     for name in ("graceful", "runs"):
         (tmp_path / name).mkdir()
         (tmp_path / name / "policy.json").touch()
@@ -139,6 +146,41 @@ def test_overwriting_removes_only_what_a_comparison_wrote(tmp_path):
         adopt(tmp_path, plan_of(method), overwrite=True)
         assert {path.name for path in tmp_path.iterdir()} == {"notes.txt", "my-runs", "comparison.json"}
         run_folder(tmp_path, method, 0).mkdir(parents=True)
+
+
+def test_a_users_folder_never_passes_for_a_first_run(tmp_path):
+    adopt(tmp_path, plan_of("imitation"))
+    load_policy("h-imitation").save(tmp_path / "mine")
+    for how in ("extend", "overwrite"):
+        with pytest.raises(ValueError, match="mine is in the way"):
+            adopt(tmp_path, plan_of("imitation", policies={"mine": tmp_path / "mine"}), **{how: True})
+    adopt(tmp_path, plan_of("graceful"), overwrite=True)
+    assert (tmp_path / "mine/policy.onnx").exists()
+
+
+def test_more_seeds_extend_a_comparison_and_keep_its_sweep(tmp_path, monkeypatch, inline, no_report):
+    asked = []
+    monkeypatch.setattr(runner, "complete", lambda folder, plan, jobs, *_: asked.append(jobs))
+    compare(["ppo-penalty"], tmp_path, seeds=3)
+    with pytest.raises(ValueError, match="pass --extend"):
+        compare(["ppo-penalty"], tmp_path, seeds=5)
+    with pytest.raises(ValueError, match="tuning_seeds was"):
+        compare(["ppo-penalty"], tmp_path, seeds=5, tuning_seeds=2, extend=True)
+    compare(["ppo-penalty"], tmp_path, seeds=5, extend=True)
+    before, after = ([(job.seed, job.penalty) for job in jobs] for jobs in asked)
+    assert after == [*before, (3, None), (4, None)]
+
+
+def test_a_zip_without_its_normalisation_is_refused_and_the_advice_works(tmp_path):
+    task = Task("car")
+    envs = VecNormalize(as_sb3(task.make_vec(4)))
+    model = PPO("MlpPolicy", envs, n_steps=16, seed=0).learn(64)
+    model.save(tmp_path / "model.zip")
+    envs.save(tmp_path / "norm.pkl")
+    with pytest.raises(ValueError, match=r"VecNormalize.*normalize=FILE"):
+        plan_of(task=task, policies={"mine": tmp_path / "model.zip"})
+    load_policy(tmp_path / "model.zip", task, normalize=tmp_path / "norm.pkl").save(tmp_path / "run")
+    assert plan_of(task=task, policies={"mine": tmp_path / "run"}).entries["mine"].seeds == [0]
 
 
 def test_names_get_folders_of_their_own_inside_the_comparison(tmp_path):
