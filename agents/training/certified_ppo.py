@@ -10,6 +10,7 @@ from handrail.agents.policy import Policy, certifiable
 from handrail.agents.tasks import Task
 from handrail.agents.training.imitation import Progress, no_progress
 from handrail.agents.training.reliance import ShieldPenaltySettings, train_shield_penalty
+from handrail.envs import CustomDynamics
 from handrail.envs.simulator import random_starts
 
 TRIAL_EPISODES = 1000
@@ -50,10 +51,11 @@ def train_certified_ppo(
 
 
 def returns_kept(start: Policy, tuned: Policy, seed: int) -> dict[str, float]:
-    """The mean returns of a policy behind the shield, and of its fine-tuned copy with none."""
+    """The mean returns of a policy behind the shield, if there is one, and of its tuned copy with none."""
+    shielded = not isinstance(tuned.dynamics, CustomDynamics)
     starts = random_starts(tuned.scene, TRIAL_EPISODES, seed, reachable=True)
     start = replace(start, scene=tuned.scene, dynamics=tuned.dynamics)
     return {
-        "return_before": float(evaluate(start, starts, shielded=True).returns.mean()),
+        "return_before": float(evaluate(start, starts, shielded).returns.mean()),
         "return_after": float(evaluate(tuned, starts).returns.mean()),
     }

@@ -5,7 +5,7 @@ import shapely
 
 from handrail.agents import evaluate, load_policy, train
 from handrail.agents.certificates import certify, check
-from handrail.envs import Scene
+from handrail.envs import CustomDynamics, Scene
 
 CORNER = Scene(
     shapely.box(0, 0, 2, 2) - shapely.box(1, 1, 2, 2),
@@ -45,6 +45,18 @@ def test_fine_tuning_proves_a_colliding_policy_safe_and_keeps_its_return(reliant
     assert run.certificate.status == "invariant" and leaves_at_once(run.policy) == 0
     assert run.training["return_after"] > 0.95 * run.training["return_before"] > 0
     assert run.policy.network.widths == before.widths and reliant.policy.network == before
+
+
+def test_a_policy_with_no_shield_can_be_fine_tuned():
+    moves = CustomDynamics(
+        f=lambda states, actions: 0.1 * actions,
+        F=lambda low, high, least, most: (0.1 * least, 0.1 * most),
+        actions=3,
+        max_step=(0.1, 0.1, 0.1),
+    )
+    brief = {"rounds": 1, "steps_per_round": 2, "repairs": 0, "seconds": 0}
+    run = train("certified", CORNER, moves, start=load_policy("h-imitation"), settings=brief)
+    assert run.policy.dynamics == moves and run.training["return_before"] < 0  # it drives into the walls
 
 
 def test_ppo_certified_counts_its_env_steps_and_brings_a_certificate():
