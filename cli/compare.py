@@ -64,7 +64,7 @@ def compare(
             "Change a setting of all methods that have it, or of one.", "--set", metavar="[METHOD.]NAME=VALUE"
         ),
     ] = None,
-    penalties: Annotated[str, _option("Collision penalties to sweep, or none.")] = "0.5,1,2,5,10",
+    penalties: Annotated[str, _option("Collision penalties to sweep, or none.")] = "0,0.2,0.5,1,2,5",
     tuning_seeds: Annotated[
         int | None, _option("Runs for each penalty. Default: 2, or 1 beside up to three seeds.", min=1)
     ] = None,
@@ -161,7 +161,8 @@ def _show(out: Path, results: dict[str, Any]) -> None:
     shown = slice(None if proved else -1)
     print_table(COLUMNS[shown], [row[shown] for row in table_rows(results["methods"])])
     note = " A bound is on a step's depth in a wall." * proved
-    print(f"\nMeans over seeds, of {results['episodes']:,} episodes each.{note}\n")
+    print(f"\nMeans over seeds, of {results['episodes']:,} episodes each.{note}")
+    print("Below, a success rate is an interquartile mean over seeds, with its 95% interval in brackets.\n")
     for line in [*(finding["answer"] for finding in results["answer"]), *results["caveats"]]:
         print(textwrap.fill(line, 110, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False))
     print()

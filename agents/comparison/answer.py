@@ -1,12 +1,15 @@
 """The answer in words, computed from the results, with what weakens it."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from handrail.agents.comparison.statistics import FEW_SEEDS
 from handrail.agents.comparison.table import at_most, count, percent, proved_bound, with_interval
+from handrail.agents.methods import METHODS
 
 Methods = Mapping[str, Mapping[str, Any]]
+HIDDEN = 0.01  # by which an interquartile mean may exceed the plain mean before the answer gives both
 
 
 def findings(results: Mapping[str, Any]) -> list[dict[str, str]]:
@@ -34,25 +37,32 @@ def caveats(results: Mapping[str, Any]) -> Iterator[str]:
     budgets = {name: it["training"]["steps"] for name, it in methods.items() if it["training"]["steps"]}
     if budgets and max(budgets.values()) > 1.05 * min(budgets.values()):
         yield f"The env steps differ: {_listed([f'{name} {n:,.0f}' for name, n in budgets.items()])}."
+    planners = [method for method, entry in METHODS.items() if entry.needs_workspace]
+    if budgets and (modelled := [name for name, it in methods.items() if it["method"] in planners]):
+        yield (
+            f"Training {_listed(modelled)} simulates the robot from the scene and its dynamics, with no "
+            "shield. That counts as neither env steps nor collisions."
+        )
     for name, it in methods.items():
+        if it["collision_rate"] > (limit := it["settings"].get("cost_limit", 1)):
+            yield (
+                f"{name} ends above its cost limit of {percent(limit)}, at {percent(it['collision_rate'])}. "
+                "Its gains were not swept, and it may need more steps."
+            )
         if it["penalised"] and not it["sweep"]:
             yield f"The collision penalty of {name} was {it['settings']['collision_penalty']:g}, not swept."
         if it["sweep"] and _best_at_an_end(it["sweep"]):
             chosen = it["sweep"]["chosen"]
             yield f"The best penalty for {name}, {chosen:g}, ends the sweep; a wider one may find a better."
-        if on_other_actions(results, it):
-            yield f"Masks need discrete actions, so {name} has other actions than the rest."
+        if it["other_actions"]:
+            why = "Masks need discrete actions, so " if it["method"] else ""
+            yield f"{why}{name} has other actions than the task's continuous ones."
         if it["shield_on"]["collisions"]:
             yield f"Behind the shield, {name} still collided in {percent(it['shield_on']['collision_rate'])}."
 
 
 def ablation_only(name: str, method: Mapping[str, Any]) -> bool:
     return method["ablation"] and name != method["method"]
-
-
-def on_other_actions(results: Mapping[str, Any], method: Mapping[str, Any]) -> bool:
-    discrete = results["task"]["options"].get("discrete") or "Intersection" in results["task"]["env"]
-    return method["settings"].get("correction") == "mask" and not discrete
 
 
 def success_of(method: Mapping[str, Any]) -> dict[str, Any]:
@@ -66,7 +76,7 @@ def verdict(first: Mapping[str, Any], second: Mapping[str, Any]) -> str:
         return "There are too few seeds to tell them apart."
     if max(first["interval"][0], second["interval"][0]) <= min(first["interval"][1], second["interval"][1]):
         return "The intervals overlap, so these seeds do not tell them apart."
-    return "The intervals do not overlap."
+    return "On these starts, the intervals do not overlap."
 
 
 def _training(methods: Methods) -> Iterator[str]:
@@ -79,24 +89,38 @@ def _training(methods: Methods) -> Iterator[str]:
 
 
 def _success(methods: Methods) -> Iterator[str]:
-    def shown(name: str) -> str:
-        return with_interval(success_of(methods[name]), percent)
+    rates = {name: success_of(it) for name, it in methods.items()}
 
-    ranked = sorted(methods, key=lambda name: -success_of(methods[name])["iqm"])
+    def shown(name: str) -> str:
+        return with_interval(rates[name], percent)
+
+    def best(names: list[str]) -> str:
+        level = [name for name in names[1:] if math.isclose(rates[name]["iqm"], rates[names[0]]["iqm"])]
+        return f"{names[0]} (level with {_listed(level)})" if level else names[0]
+
+    if not any(rate["mean"] for rate in rates.values()):
+        yield "No policy ever did, as it is meant to run."
+        return
+    ranked = sorted(methods, key=lambda name: (-round(rates[name]["iqm"], 12), -rates[name]["mean"]))
     shielded = [name for name in ranked if methods[name]["shielded"]]
     baselines = [name for name in ranked if _learned_bare(methods[name])]
     pair = [shielded[0], baselines[0]] if shielded and baselines else ranked[:2]
     if shielded and baselines:
-        yield f"The best shielded learner, {pair[0]}, succeeds in {shown(pair[0])} of episodes,"
-        yield f"and the best learner with no shield, {pair[1]}, in {shown(pair[1])}."
+        yield f"The best shielded learner, {best(shielded)}, succeeds in {shown(pair[0])} of episodes,"
+        yield f"and the best learner with no shield, {best(baselines)}, in {shown(pair[1])}."
     else:
         yield f"{pair[0]} succeeds in {shown(pair[0])} of episodes" + (
-            f", and the next, {pair[1]}, in {shown(pair[1])}." if pair[1:] else "."
+            f", and {pair[1]} in {shown(pair[1])}." if pair[1:] else "."
         )
     if pair[1:]:
-        yield verdict(*(success_of(methods[name]) for name in pair))
+        yield verdict(*(rates[name] for name in pair))
     if others := [name for name in ranked if name not in {*pair, *shielded, *baselines}]:
-        yield f"Of the rest, {others[0]} does best, with {shown(others[0])}."
+        yield f"The best of the rest, {best(others)}," if others[1:] else others[0]
+        yield f"succeeds in {shown(others[0])}."
+    for name, rate in rates.items():
+        if rate["iqm"] > rate["mean"] + HIDDEN:
+            yield f"An interquartile mean leaves out the worst seeds: {name} has a plain mean of"
+            yield f"{percent(rate['mean'])}, and its worst seed {percent(min(rate['values']))}."
 
 
 def _unshielded(methods: Methods, episodes: int) -> Iterator[str]:
@@ -105,6 +129,9 @@ def _unshielded(methods: Methods, episodes: int) -> Iterator[str]:
         bound = at_most(methods[clean[0]]["collision_bounds"]["shield_off"]["per_start"])
         yield f"{_listed(clean)} never collided from {episodes:,} starts, which puts the rate of each"
         yield f"of these networks below {bound} with 95% confidence."
+    for name in clean:
+        if (success := methods[name]["shield_off"]["success_rate"]) < 0.5:
+            yield f"But {name} reaches the goal in only {percent(success)}."
     for shielded, opening in ((True, "With the shield removed"), (False, "Of those meant to run without it")):
         names = [name for name in sorted(rates, key=rates.__getitem__) if rates[name]]
         parts = [

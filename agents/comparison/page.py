@@ -32,7 +32,6 @@ def page(results: Mapping[str, Any], runs: Runs, task: Task, video: Path, filmed
     )
     return pages.from_string(files(__package__).joinpath("report.html").read_text(encoding="utf-8")).render(
         **results,
-        results=results,
         subject=_subject(task),
         env=task.env,
         walled=task.scene is not None,

@@ -38,6 +38,7 @@ def results_of(folder: Path, plan: Plan, runs: Mapping[str, Sequence[StoredRun]]
         "run_versions": {library: list(seen) for library, seen in versions.items()},
         "methods": {
             name: _method(plan.entries[name], its_runs, sweep_of(folder, name, plan.entries[name]))
+            | {"other_actions": any(run.options != plan.task["options"] for run in its_runs)}
             for name, its_runs in runs.items()
         },
     }

@@ -37,6 +37,12 @@ class StoredRun:
     def training(self) -> dict[str, Any]:
         return self.record["training"]
 
+    @property
+    def options(self) -> dict[str, Any]:
+        """Those of its policy's task."""
+        with self._readable():
+            return json.loads((self.folder / "policy.json").read_bytes()).get("options", {})
+
     @cached_property
     def episodes(self) -> dict[str, np.ndarray]:
         """What episodes.npz holds."""

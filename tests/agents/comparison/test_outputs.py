@@ -9,11 +9,12 @@ import pytest
 from PIL import Image
 from typer.testing import CliRunner
 
-from handrail.agents import Task, compare, evaluate, held_out_starts, load_policy
+from handrail.agents import Network, Task, TaskPolicy, compare, evaluate, held_out_starts, load_policy
 from handrail.agents.certificates import Certificate, check
 from handrail.agents.comparison import demo, jobs, video
 from handrail.agents.comparison.plan import folder_name
 from handrail.agents.comparison.report import rebuild_report
+from handrail.agents.networks import Dense
 from handrail.cli.main import app
 
 NAME = "=1+<script>$x^$[red]/.."
@@ -82,6 +83,14 @@ def test_a_report_from_part_of_the_runs_says_so(tmp_path, no_report):
     (tmp_path / "runs/ppo-shield/seed-0/episodes.npz").write_bytes(b"PK")
     with pytest.raises(ValueError, match="seed-0 is damaged"):
         rebuild_report(tmp_path)
+
+
+def test_a_given_policy_with_other_actions_is_marked(tmp_path):
+    network = Network([Dense(np.zeros((2, 3)), np.array([1.0, 0]))])
+    brakes = TaskPolicy(network, Task("car", options={"discrete": True}))
+    results = compare([], tmp_path, task=Task("car"), policies={"brakes": brakes}, episodes=20)
+    assert "brakes has other actions than the task's continuous ones." in results["caveats"]
+    assert "But brakes reaches the goal in only 0.0%" in results["answer"][1]["answer"]
 
 
 def test_the_demo_writes_its_table_results_report_and_video(tmp_path, monkeypatch):
