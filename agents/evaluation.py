@@ -8,11 +8,9 @@ import numpy as np
 
 from handrail.agents.policy import AnyPolicy, TaskPolicy
 from handrail.agents.shortest import shortest_paths
-from handrail.agents.tasks import Task, episode_limit
+from handrail.agents.tasks import Task
 from handrail.envs import Scene
 from handrail.envs.simulator import random_starts
-
-__all__ = ["Episodes", "episode_limit", "evaluate", "held_out_starts"]
 
 HELD_OUT_SEED = 2**40  # far from the seeds that people train with
 

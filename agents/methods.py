@@ -15,6 +15,7 @@ import torch
 from handrail.agents.certificates import Certificate
 from handrail.agents.certificates.training import CertifiedSettings, certified_defaults, train_certified
 from handrail.agents.policy import AnyPolicy, Policy, certifiable
+from handrail.agents.progress import Progress, no_progress
 from handrail.agents.reach.figure import draw_reach_sets
 from handrail.agents.runs import Run
 from handrail.agents.tasks import Task
@@ -28,7 +29,7 @@ from handrail.agents.training.defaults import (
 )
 from handrail.agents.training.demonstrations import Demonstrations
 from handrail.agents.training.graceful import GraceSettings, grace_defaults, train_gracefully
-from handrail.agents.training.imitation import ImitationSettings, Progress, no_progress, train_imitation
+from handrail.agents.training.imitation import ImitationSettings, train_imitation
 from handrail.agents.training.lagrangian import LagrangianSettings, train_lagrangian
 from handrail.agents.training.ppo import PPOSettings, ShieldedPPOSettings, train_ppo
 from handrail.agents.training.reliance import ShieldPenaltySettings, train_shield_penalty
@@ -49,6 +50,8 @@ class Outcome(NamedTuple):
 
 
 class Method(NamedTuple):
+    """How to train by one method, and what a comparison needs to know of it."""
+
     settings: type
     train: Callable[..., Outcome]  # of the task, the settings, the seed and the progress
     defaults: Callable[[Task], Mapping[str, Any]]  # where they are not the settings'

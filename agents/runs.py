@@ -33,6 +33,8 @@ LIBRARIES = (
 
 @dataclass(frozen=True)
 class Run:
+    """What `train` returns: a policy, how it was made, and what was measured and proved of it."""
+
     method: str
     seed: int
     settings: dict[str, Any]

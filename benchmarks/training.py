@@ -23,8 +23,8 @@ from stable_baselines3.common.vec_env import VecEnvWrapper
 from handrail.agents import Network, Task, evaluate, held_out_starts
 from handrail.agents.methods import settings_for
 from handrail.agents.policy import policy_for
+from handrail.agents.progress import no_progress
 from handrail.agents.training.experience import training_envs
-from handrail.agents.training.imitation import no_progress
 from handrail.agents.training.ppo import new_ppo
 from handrail.shield import Shield
 

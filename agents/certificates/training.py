@@ -28,8 +28,9 @@ from handrail.agents.evaluation import evaluate
 from handrail.agents.networks import Network
 from handrail.agents.networks.layers import Clip
 from handrail.agents.policy import Policy
+from handrail.agents.progress import Progress, no_progress
 from handrail.agents.reach.steps import require_plausible
-from handrail.agents.training.imitation import Progress, no_progress, require_positive
+from handrail.agents.training.settings import require_positive
 from handrail.envs import Dynamics, Scene
 from handrail.envs.observation import observe
 from handrail.envs.simulator import random_starts
@@ -42,6 +43,8 @@ TRIAL_EPISODES = 1000
 
 @dataclass(frozen=True)
 class CertifiedSettings:
+    """The settings of `certified`."""
+
     hidden: tuple[int, ...] = (64, 64, 64)  # tanh layers, of a new network
     rounds: int = 48  # before the first try at a proof; each draws new states
     steps_per_round: int = 400

@@ -14,9 +14,9 @@ from matplotlib.figure import Figure
 from handrail.agents.comparison.figures import plot_paths
 from handrail.agents.evaluation import Episodes, evaluate, held_out_starts
 from handrail.agents.methods import train
+from handrail.agents.progress import Progress
 from handrail.agents.reach.cells import CellTree
 from handrail.agents.runs import Run, write_record
-from handrail.agents.training.imitation import Progress
 from handrail.envs import h_scene
 
 SHARED = {"bounds": "interval", "tolerance": 0.02}

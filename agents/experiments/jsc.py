@@ -11,11 +11,11 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
-from handrail.agents.experiments import jsc_learners
 from handrail.agents.experiments.jsc_figure import draw_jsc
+from handrail.agents.experiments.jsc_learners import LEARNERS
 from handrail.agents.experiments.studies import require_plan
+from handrail.agents.progress import Progress, no_progress
 from handrail.agents.runs import write_record
-from handrail.agents.training.imitation import Progress, no_progress
 from handrail.shield import ShieldWarning, VectorShield
 
 ENVS = 64
@@ -31,7 +31,7 @@ class Study:
     faults: tuple[str, ...]
     levels: tuple[float, ...]
     level_name: str
-    learner: str  # in `jsc_learners`
+    learner: str  # a key of `LEARNERS`
     steps: int
     off_model_reward: float  # makes a typical distance from the model worth about 1
 
@@ -122,7 +122,7 @@ def train_once(study: Study, variant: str, level: float, seed: int, steps: int) 
     )
     tally = Tally(shield)
     with warnings.catch_warnings(action="ignore", category=ShieldWarning):  # the faults are deliberate
-        getattr(jsc_learners, study.learner)(tally, steps, seed)
+        LEARNERS[study.learner](tally, steps, seed)
     return tally.summary()
 
 

@@ -10,11 +10,11 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
-from handrail.agents.experiments.jsc_learners import Grid, car_grid, q_learning
 from handrail.agents.experiments.mu_figure import draw_mu
 from handrail.agents.experiments.studies import require_plan
+from handrail.agents.experiments.tabular import Grid, car_grid, q_learning
+from handrail.agents.progress import Progress, no_progress
 from handrail.agents.runs import write_record
-from handrail.agents.training.imitation import Progress, no_progress
 from handrail.envs.intersection_simulator import MODES
 from handrail.shield import ShieldWarning, VectorShield
 from handrail.shield.updates import instantiate

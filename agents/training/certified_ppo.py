@@ -7,8 +7,8 @@ from handrail.agents.certificates import Certificate
 from handrail.agents.certificates.training import CertifiedSettings, certified_defaults, train_certified
 from handrail.agents.evaluation import evaluate
 from handrail.agents.policy import Policy, certifiable
+from handrail.agents.progress import Progress, no_progress
 from handrail.agents.tasks import Task
-from handrail.agents.training.imitation import Progress, no_progress
 from handrail.agents.training.reliance import ShieldPenaltySettings, train_shield_penalty
 from handrail.envs import CustomDynamics
 from handrail.envs.simulator import random_starts

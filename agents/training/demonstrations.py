@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from handrail.agents.evaluation import episode_limit
+from handrail.agents.tasks import episode_limit
 from handrail.agents.training.experts import Expert, lookahead, nearness, velocity_tracker
 from handrail.envs.checks import finite_numbers
 from handrail.envs.compiled import entry, kernel

@@ -14,8 +14,9 @@ from handrail.agents.networks import Network
 from handrail.agents.networks.layers import Dense
 from handrail.agents.networks.sb3_policies import actor_layers
 from handrail.agents.policy import AnyPolicy, policy_for
+from handrail.agents.progress import Progress
 from handrail.agents.tasks import CAR, COLLISION_PENALTY, INTERSECTION, Task
-from handrail.agents.training.imitation import Progress, activation_named, require_positive
+from handrail.agents.training.settings import activation_named, require_magnitudes, require_positive
 from handrail.shield import VectorShield
 from handrail.shield.guard import CORRECTIONS
 
@@ -29,6 +30,8 @@ FEATURES = {
 
 @dataclass(frozen=True)
 class RLSettings:
+    """The settings that every RL method has. `defaults.py` adapts them to each task."""
+
     steps: int = 500_000
     envs: int = 64
     batch_size: int = 512
@@ -59,12 +62,6 @@ class Shielding(RLSettings):
         require_magnitudes(self, "intervention_penalty")
         if self.correction not in (*CORRECTIONS, "mask"):
             raise ValueError(f"unknown correction {self.correction!r}; use {', '.join(CORRECTIONS)} or mask")
-
-
-def require_magnitudes(settings: object, *names: str) -> None:
-    for name in names:
-        if not 0 <= getattr(settings, name) < np.inf:
-            raise ValueError(f"{name} must be finite and not negative, not {getattr(settings, name)}")
 
 
 def uses_masks(settings: RLSettings) -> bool:

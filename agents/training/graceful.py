@@ -8,25 +8,21 @@ import torch
 
 from handrail.agents.networks import Network
 from handrail.agents.policy import Policy
+from handrail.agents.progress import Progress, no_progress
 from handrail.agents.reach.cells import CellTree, cover_safe_set, refine
 from handrail.agents.reach.steps import require_plausible
 from handrail.agents.reach.violations import PenaltyTest, Region, ViolationBound, cell_weights
 from handrail.agents.training.demonstrations import Demonstrations
-from handrail.agents.training.imitation import (
-    ImitationLoss,
-    ImitationSettings,
-    Progress,
-    demonstration_loss,
-    imitate,
-    no_progress,
-    require_positive,
-)
+from handrail.agents.training.imitation import ImitationLoss, ImitationSettings, demonstration_loss, imitate
 from handrail.agents.training.penalty import Penalty
+from handrail.agents.training.settings import require_positive
 from handrail.envs import Dynamics, Scene
 
 
 @dataclass(frozen=True)
 class GraceSettings(ImitationSettings):
+    """The settings of `graceful`. The comments give the paper's symbols."""
+
     epochs: int = 50
     steps_per_epoch: int = 100
     retraining_rate: float = 3e-3
@@ -65,6 +61,8 @@ def grace_defaults(dynamics: Dynamics) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class GracefulRun:
+    """The retrained policy, with its violation bounds before and after retraining."""
+
     policy: Policy
     before: ViolationBound  # of the imitation policy, from safe poses
     after: ViolationBound
@@ -80,6 +78,7 @@ def train_gracefully(
     progress: Progress = no_progress,
     data: Demonstrations | None = None,
 ) -> GracefulRun:
+    """Algorithm 1 of Vlantis et al. It imitates `data`, or else our demonstrations."""
     require_plausible(scene, dynamics)
     tree = CellTree.over(scene, settings.min_width, settings.min_angle, dynamics.q_limits, settings.q_splits)
     cover = cover_safe_set(scene, tree)

@@ -1,7 +1,6 @@
 """Fits a network to demonstrations: Problem 5 of Failing with Grace."""
 
 import itertools
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -9,28 +8,17 @@ from torch import nn
 
 from handrail.agents.networks import Network
 from handrail.agents.policy import Policy
+from handrail.agents.progress import Progress, no_progress
 from handrail.agents.training.demonstrations import Demonstrations, demonstrate
+from handrail.agents.training.settings import activation_named, require_positive
 from handrail.envs import Dynamics, Scene
 from handrail.envs.observation import encoding_of, observe
-
-Progress = Callable[[float], None]
-"""Told the share of the work that is done."""
-ACTIVATIONS: dict[str, type[nn.Module]] = {
-    "tanh": nn.Tanh,
-    "relu": nn.ReLU,
-    "leaky_relu": nn.LeakyReLU,
-    "sigmoid": nn.Sigmoid,
-    "softplus": nn.Softplus,
-    "elu": nn.ELU,
-}
-
-
-def no_progress(done: float) -> None:
-    """Ignore a report of progress."""
 
 
 @dataclass(frozen=True)
 class ImitationSettings:
+    """The settings of `imitation`, and of the start of `graceful`."""
+
     trajectories: int = 500
     clearance: float = 0.2  # m; demonstrations prefer to keep this far from walls
     hidden: tuple[int, ...] = (64, 64)
@@ -45,18 +33,6 @@ class ImitationSettings:
         require_positive(self, "trajectories", "imitation_steps", "batch_size", "imitation_rate")
         if min(self.hidden, default=1) < 1 or self.clearance < 0 or self.regularisation < 0:
             raise ValueError("hidden sizes must be positive, and clearance and regularisation not negative")
-
-
-def activation_named(name: str) -> type[nn.Module]:
-    if name not in ACTIVATIONS:
-        raise ValueError(f"unknown activation {name!r}; use one of {', '.join(ACTIVATIONS)}")
-    return ACTIVATIONS[name]
-
-
-def require_positive(settings: object, *names: str) -> None:
-    for name in names:
-        if not getattr(settings, name) > 0:
-            raise ValueError(f"{name} must be positive, not {getattr(settings, name)}")
 
 
 class ImitationLoss:
@@ -117,5 +93,6 @@ def train_imitation(
     progress: Progress = no_progress,
     data: Demonstrations | None = None,
 ) -> Policy:
+    """A policy fitted to `data`, or else to our demonstrations, with no regard to safety."""
     module = imitate(demonstration_loss(scene, dynamics, settings, seed, data), seed, progress)
     return Policy.of(Network.from_torch(module), scene, dynamics)

@@ -7,14 +7,17 @@ import numpy as np
 from gymnasium.vector import VectorWrapper
 
 from handrail.agents.policy import AnyPolicy
+from handrail.agents.progress import Progress, no_progress
 from handrail.agents.tasks import Task
-from handrail.agents.training.experience import Experience, Recorder, require_magnitudes
-from handrail.agents.training.imitation import Progress, no_progress
+from handrail.agents.training.experience import Experience, Recorder
 from handrail.agents.training.ppo import PPOSettings, train_ppo
+from handrail.agents.training.settings import require_magnitudes
 
 
 @dataclass(frozen=True)
 class LagrangianSettings(PPOSettings):
+    """The settings of `ppo-lagrangian`."""
+
     collision_penalty: float = 0.0  # the multiplier takes its place
     cost_limit: float = 0.01  # the share of training episodes that may collide
     multiplier: float = 0.0  # where its integral part starts

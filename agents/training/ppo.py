@@ -10,6 +10,7 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3 import PPO
 
 from handrail.agents.policy import AnyPolicy
+from handrail.agents.progress import Progress, no_progress
 from handrail.agents.sb3 import as_sb3
 from handrail.agents.tasks import Task
 from handrail.agents.training.experience import (
@@ -18,15 +19,16 @@ from handrail.agents.training.experience import (
     RLSettings,
     Shielding,
     learned_policy,
-    require_magnitudes,
     training_envs,
     uses_masks,
 )
-from handrail.agents.training.imitation import Progress, activation_named, no_progress, require_positive
+from handrail.agents.training.settings import activation_named, require_magnitudes, require_positive
 
 
 @dataclass(frozen=True)
 class PPOSettings(RLSettings):
+    """The settings of `ppo-penalty`, which every other PPO method extends."""
+
     rollout: int = 64  # steps of each env between updates
     epochs: int = 6
     gae_lambda: float = 0.9
@@ -47,7 +49,7 @@ class PPOSettings(RLSettings):
 
 @dataclass(frozen=True)
 class ShieldedPPOSettings(Shielding, PPOSettings):
-    pass
+    """The settings of `ppo-shield`."""
 
 
 def new_ppo(envs: VectorEnv, settings: PPOSettings, seed: int, algorithm: Any = None, **policy: Any) -> PPO:

@@ -15,16 +15,19 @@ from gymnasium.vector import VectorEnv, VectorWrapper
 from stable_baselines3 import PPO
 
 from handrail.agents.policy import AnyPolicy
+from handrail.agents.progress import Progress, no_progress
 from handrail.agents.tasks import Task
-from handrail.agents.training.experience import Experience, require_magnitudes
-from handrail.agents.training.imitation import Progress, no_progress
+from handrail.agents.training.experience import Experience
 from handrail.agents.training.ppo import ShieldedPPOSettings, train_ppo
+from handrail.agents.training.settings import require_magnitudes
 
 MOST_LESSONS = 200_000  # the oldest are forgotten
 
 
 @dataclass(frozen=True)
 class ShieldPenaltySettings(ShieldedPPOSettings):
+    """The settings of `ppo-shield-penalty`."""
+
     intervention_penalty: float = 0.5
     anneal: bool = True
     lesson_weight: float = 0.5  # against PPO's loss; only projections of continuous actions give lessons

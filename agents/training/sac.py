@@ -10,6 +10,7 @@ from gymnasium.vector.utils import batch_space
 from stable_baselines3 import SAC
 
 from handrail.agents.policy import AnyPolicy
+from handrail.agents.progress import Progress, no_progress
 from handrail.agents.sb3 import as_sb3
 from handrail.agents.tasks import Task
 from handrail.agents.training.experience import (
@@ -17,14 +18,15 @@ from handrail.agents.training.experience import (
     RLSettings,
     Shielding,
     learned_policy,
-    require_magnitudes,
     training_envs,
 )
-from handrail.agents.training.imitation import Progress, activation_named, no_progress, require_positive
+from handrail.agents.training.settings import activation_named, require_magnitudes, require_positive
 
 
 @dataclass(frozen=True)
 class SACSettings(RLSettings):
+    """The settings of `sac-penalty`."""
+
     batch_size: int = 256
     rate: float = 3e-3
     gamma: float = 0.97
@@ -45,6 +47,8 @@ class SACSettings(RLSettings):
 
 @dataclass(frozen=True)
 class ShieldedSACSettings(SACSettings, Shielding):
+    """The settings of `sac-shield`."""
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.correction == "mask":

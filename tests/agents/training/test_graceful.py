@@ -10,8 +10,8 @@ from handrail.agents.evaluation import held_out_starts
 from handrail.agents.reach.cells import CellTree, cover_safe_set
 from handrail.agents.training.demonstrations import demonstrate
 from handrail.agents.training.graceful import GraceSettings, train_gracefully
-from handrail.agents.training.imitation import ACTIVATIONS
 from handrail.agents.training.penalty import SafeCells, propagate_intervals
+from handrail.agents.training.settings import ACTIVATIONS
 from handrail.envs import Dynamics
 
 H = SCENES["H"]

@@ -11,8 +11,8 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 
 from handrail.agents import Task, evaluate, held_out_starts, load_policy, train
 from handrail.agents.methods import METHODS, settings_for
+from handrail.agents.progress import no_progress
 from handrail.agents.training.experience import learned_policy, training_envs
-from handrail.agents.training.imitation import no_progress
 from handrail.agents.training.ppo import new_ppo
 
 CAR, CROSSING, GRID = Task("car"), Task("intersection"), Task(options={"discrete": True})
