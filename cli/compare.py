@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from handrail.cli.training import (
+from handrail.cli.options import (
     Disturbance,
     DynamicsName,
     EnvName,

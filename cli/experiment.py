@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from handrail.cli.training import Changes, Out, Overwrite, Seed, parse_changes
+from handrail.cli.options import Changes, Out, Overwrite, Seed, parse_changes
 
 app = typer.Typer(no_args_is_help=True)
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from handrail.cli.training import DynamicsName, SceneFile, Seed
+from handrail.cli.options import DynamicsName, SceneFile, Seed
 
 
 def play(

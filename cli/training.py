@@ -1,32 +1,24 @@
 """`handrail train`."""
 
 from collections.abc import Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-if TYPE_CHECKING:
-    from handrail.agents.tasks import Task
-
-Out = Annotated[Path, typer.Option(help="A new folder for the results.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the run that the folder holds.")]
-Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds all randomness.")]
-SceneFile = Annotated[Path | None, typer.Option(help="A scene file, in place of the H.")]
-DynamicsName = Annotated[
-    str | None, typer.Option(help="holonomic, unicycle or inertial. Default: the scene's.")
-]
-Disturbance = Annotated[
-    float | None, typer.Option(help="Each action of a robot is scaled by up to 1 ± this. For the car, m/s².")
-]
-EnvName = Annotated[str, typer.Option(help="workspace, car or intersection, or the id of one.")]
-EnvOptions = Annotated[
-    list[str] | None,
-    typer.Option("--env-option", metavar="NAME=VALUE", help="An option of the env, such as discrete=true."),
-]
-Changes = Annotated[
-    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change a setting. The value is YAML.")
-]
+from handrail.cli.options import (
+    Changes,
+    Disturbance,
+    DynamicsName,
+    EnvName,
+    EnvOptions,
+    Out,
+    Overwrite,
+    SceneFile,
+    Seed,
+    env_keywords,
+    parse_changes,
+    task_from,
+)
 
 
 def train(
@@ -66,7 +58,7 @@ def train(
     policy = None
     if start:  # it brings its own scene and dynamics, unless others are given
         policy = certifiable(load_policy(start, scene, dynamics=dynamics), "--from")
-        task = Task(env, policy.scene, policy.dynamics, _env_options(disturbance, env_options))
+        task = Task(env, policy.scene, policy.dynamics, env_keywords(disturbance, env_options))
     with new_folder(out, overwrite) as folder, progress_bars() as stage:
         run = methods.train(method, task, None, seed, settings, stage(f"train {method}"), start=policy)
         starts, correction = evaluation.held_out_starts(task, 1000), run.settings.get("correction", "project")
@@ -101,33 +93,3 @@ def _findings(run: Any) -> Iterator[str]:
         yield f"return: {before:.2f} behind the shield before fine-tuning, {after:.2f} with no shield after"
     if run.certificate:
         yield f"proved: {proved_bound(run.certificate.summary())}"
-
-
-def task_from(
-    env: str, scene: Path | None, dynamics: str | None, disturbance: float | None, options: list[str] | None
-) -> "Task":
-    from handrail.agents.tasks import Task
-
-    return Task(env, scene, dynamics, _env_options(disturbance, options))
-
-
-def _env_options(disturbance: float | None, options: list[str] | None) -> dict[str, Any]:
-    return parse_changes(options, "--env-option") | (
-        {} if disturbance is None else {"disturbance": disturbance}
-    )
-
-
-def parse_changes(changes: list[str] | None, flag: str = "--set") -> dict[str, Any]:
-    return dict(_setting(change, flag) for change in changes or [])
-
-
-def _setting(change: str, flag: str) -> tuple[str, Any]:
-    import yaml
-
-    name, equals, value = change.partition("=")
-    try:
-        if equals:
-            return name.strip().replace("-", "_"), yaml.safe_load(value)
-    except yaml.YAMLError:
-        pass
-    raise ValueError(f"{flag} takes NAME=VALUE with a YAML value, not {change!r}")

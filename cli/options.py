@@ -1,0 +1,61 @@
+"""The options that several commands share, and how they are read."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from handrail.agents.tasks import Task
+
+Out = Annotated[Path, typer.Option(help="A new folder for the results.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the run that the folder holds.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds all randomness.")]
+SceneFile = Annotated[Path | None, typer.Option(help="A scene file, in place of the H.")]
+DynamicsName = Annotated[
+    str | None, typer.Option(help="holonomic, unicycle or inertial. Default: the scene's.")
+]
+Disturbance = Annotated[
+    float | None, typer.Option(help="Each action of a robot is scaled by up to 1 ± this. For the car, m/s².")
+]
+EnvName = Annotated[str, typer.Option(help="workspace, car or intersection, or the id of one.")]
+EnvOptions = Annotated[
+    list[str] | None,
+    typer.Option("--env-option", metavar="NAME=VALUE", help="An option of the env, such as discrete=true."),
+]
+Changes = Annotated[
+    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change a setting. The value is YAML.")
+]
+
+
+def task_from(
+    env: str, scene: Path | None, dynamics: str | None, disturbance: float | None, options: list[str] | None
+) -> "Task":
+    """The task that --env, --scene, --dynamics, --disturbance and --env-option describe."""
+    from handrail.agents.tasks import Task
+
+    return Task(env, scene, dynamics, env_keywords(disturbance, options))
+
+
+def env_keywords(disturbance: float | None, options: list[str] | None) -> dict[str, Any]:
+    """The env's keyword arguments, from --disturbance and --env-option."""
+    return parse_changes(options, "--env-option") | (
+        {} if disturbance is None else {"disturbance": disturbance}
+    )
+
+
+def parse_changes(changes: list[str] | None, flag: str = "--set") -> dict[str, Any]:
+    """The NAME=VALUE pairs given to `flag`, as a dict."""
+    return dict(_setting(change, flag) for change in changes or [])
+
+
+def _setting(change: str, flag: str) -> tuple[str, Any]:
+    import yaml
+
+    name, equals, value = change.partition("=")
+    try:
+        if equals:
+            return name.strip().replace("-", "_"), yaml.safe_load(value)
+    except yaml.YAMLError:
+        pass
+    raise ValueError(f"{flag} takes NAME=VALUE with a YAML value, not {change!r}")
