@@ -23,7 +23,7 @@ def test_with_an_accurate_model_only_the_unshielded_learner_crashes(study, steps
 def test_q_learning_learns_to_park(monkeypatch):
     case = STUDIES["car-q"], "no shield", 0.0, 0, 204_800
     assert train_once(*case)["late_success"] > 0.9
-    monkeypatch.setattr("handrail.agents.experiments.jsc_learners.LEARNING_RATE", 0.0)
+    monkeypatch.setattr("handrail.agents.experiments.tabular.LEARNING_RATE", 0.0)
     assert train_once(*case)["late_success"] < 0.5
 
 
