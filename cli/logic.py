@@ -89,7 +89,7 @@ def _entries(file: Path, wanted: str | None) -> "list[Model]":
 
 def _locate(file: Path) -> Path:
     """The file, or else the shipped model of that name."""
-    from handrail.shield.contact.guard import MODELS
+    from handrail.shield.shipped import MODELS
 
     shipped = {path.stem: path for path in sorted(MODELS.glob("*.kyx"))}
     if not file.exists() and str(file) not in shipped:

@@ -1,9 +1,24 @@
 """Turns bad input into a `ValueError` that names its cause."""
 
+import math
 from typing import Any
 
 import numpy as np
 import pydantic
+
+
+def finite(name: str, value: Any) -> float:
+    """`value` as a finite float, or a `ValueError` that names it."""
+    if not isinstance(value, int | float | np.integer | np.floating) or not math.isfinite(value):
+        raise ValueError(f"{name} must be a finite number, not {value!r}")
+    return float(value)
+
+
+def magnitude(name: str, value: Any) -> float:
+    """`value` as a finite float from 0 up, or a `ValueError` that names it."""
+    if finite(name, value) < 0:
+        raise ValueError(f"{name} must be a number from 0 up, not {value!r}")
+    return float(value)
 
 
 def finite_numbers(name: str, value: Any, *shape: int) -> np.ndarray:

@@ -6,8 +6,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
+from handrail.envs.checks import magnitude
 from handrail.shield.binding.functions import portable
-from handrail.shield.binding.options import magnitude
 from handrail.shield.guard import EXPERIMENT, REASONS, Guard
 from handrail.shield.selection import guard_for
 

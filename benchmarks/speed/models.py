@@ -13,8 +13,8 @@ import numpy as np
 from benchmarks.speed.clock import seconds, timed
 from benchmarks.speed.runner import ROOT, Cells
 from handrail.shield import Shield, VectorShield
-from handrail.shield.binding.car import MODELS
 from handrail.shield.logic import compile_monitor, load_models, monitor_formula, prove
+from handrail.shield.shipped import MODELS
 
 CAR = "handrail/Car-v0"
 FAR, NEAR = (0, 3, 900), (0, 8, 10)  # the car's position and speed, and the obstacle's position

@@ -1,15 +1,12 @@
 """The binding that `handrail/Car-v0` brings."""
 
 from functools import partial
-from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from handrail.envs.car_simulator import CarSettings
-
-MODELS = Path(str(files("handrail.shield"))) / "models"
+from handrail.shield.shipped import MODELS
 
 
 def car_options(car: CarSettings) -> dict[str, Any]:

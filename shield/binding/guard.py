@@ -10,10 +10,11 @@ from gymnasium.vector import VectorEnv
 
 from handrail.shield.binding.actions import DiscreteActions, actions_of
 from handrail.shield.binding.monitored import Interface, MonitoredModel
-from handrail.shield.binding.options import Binding, require_known
+from handrail.shield.binding.options import Binding
 from handrail.shield.binding.search import BoxSearch, DiscreteSearch
 from handrail.shield.binding.sensor import Sensor
 from handrail.shield.guard import NO_SAFE_ACTION, UNSAFE_ACTION, UNSAFE_FALLBACK, Guard, ShieldWarning
+from handrail.shield.logic.model import require_known
 
 _ENDED = np.array([False]), np.array([True])
 _ALL = slice(None)

@@ -12,7 +12,7 @@ from handrail.envs.intersection_simulator import (
     PERIOD,
     IntersectionSettings,
 )
-from handrail.shield.binding.car import MODELS
+from handrail.shield.shipped import MODELS
 
 _ACCELERATIONS = np.array([-BRAKING, 0.0, ACCELERATION])
 

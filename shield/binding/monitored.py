@@ -15,23 +15,20 @@ from handrail.shield.logic import (
     DURATION,
     Model,
     Node,
-    Verdict,
     after,
     all_of,
     compile_condition,
     compile_monitor,
     monitor_formula,
-    prove,
     violated,
 )
 from handrail.shield.logic.arithmetic import approximate, decimal
 from handrail.shield.logic.limits import Unsupported
+from handrail.shield.logic.prover import verdict_of
 from handrail.shield.logic.syntax import COMPARISONS, any_of, compare, conjuncts, find, replace, written
 
-PROOF_SECONDS = 30
 SLACK = "(tolerance)"
 Names = tuple[str, ...]
-_VERDICTS: dict[Node, tuple[Verdict, float]] = {}
 
 
 class Interface(NamedTuple):
@@ -169,15 +166,6 @@ def _doubt(model: Model, constants: tuple[tuple[str, float], ...]) -> tuple[str,
     except ValueError as error:
         return str(error), invariant
     return "", invariant
-
-
-def verdict_of(model: Model, seconds: float = PROOF_SECONDS) -> Verdict:
-    """`prove`, but a process asks z3 the same question only once, unless it gives it longer."""
-    verdict, had = _VERDICTS.get(model.formula, (None, 0.0))
-    if verdict is None or (verdict.status == "unknown" and had < seconds):
-        verdict = prove(model, seconds)
-        _VERDICTS[model.formula] = verdict, seconds
-    return verdict
 
 
 class Layout:

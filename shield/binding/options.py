@@ -1,18 +1,13 @@
 """`Binding`: how a model's names map to an env."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any
 
-import numpy as np
-
-from handrail.envs.checks import finite_numbers
+from handrail.envs.checks import finite, finite_numbers, magnitude
 from handrail.shield.logic import TOLERANCE, Model, load_models
-from handrail.shield.logic.arithmetic import decimal
-from handrail.shield.logic.polynomial import polynomial
-from handrail.shield.logic.syntax import operands
+from handrail.shield.logic.model import pinned_constants, require_known
 
 Source = str | PathLike[str] | Model
 Values = Mapping[str, Any]
@@ -97,32 +92,6 @@ class Binding:
             (model, pinned_constants(model) | {k: finite(f"the constant `{k}`", v) for k, v in table.items()})
             for model, table in zip(models, tables, strict=True)
         ]
-
-
-def pinned_constants(model: Model) -> dict[str, float]:
-    """The values that assumptions such as `B = 2` give to declared constants."""
-    equations = [it.parts for it in operands(model.init, "&") if it.op == "=" and not it.parts[1].free]
-    values = {left.name: polynomial(right).constant for left, right in equations if left.op == "variable"}
-    numbers = {name: it for name, it in values.items() if name in model.constants and it is not None}
-    return {name: float(it) for name, it in numbers.items() if decimal(name, float(it)) == it}
-
-
-def require_known(models: Sequence[Model], names: Sequence[str]) -> None:
-    """Raise a `ValueError` for a name that none of the models has."""
-    models[0].require_known(*(name for name in names if not any(name in it.names for it in models)))
-
-
-def magnitude(name: str, value: Any) -> float:
-    """`value` as a finite float from 0 up, or a `ValueError` that names it."""
-    if finite(name, value) < 0:
-        raise ValueError(f"{name} must be a number from 0 up, not {value!r}")
-    return float(value)
-
-
-def finite(name: str, value: Any) -> float:
-    if not isinstance(value, int | float | np.integer | np.floating) or not math.isfinite(value):
-        raise ValueError(f"{name} must be a finite number, not {value!r}")
-    return float(value)
 
 
 def _loaded(source: Source) -> Model:

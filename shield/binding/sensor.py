@@ -12,9 +12,9 @@ import numpy as np
 from gymnasium import Space, spaces
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
+from handrail.envs.checks import magnitude
 from handrail.envs.compiled import entry
 from handrail.shield.binding.functions import Translation, rounding_of
-from handrail.shield.binding.options import magnitude
 
 MOST_ENTRIES = 256
 PROBES = 61

@@ -3,9 +3,7 @@
 import warnings
 from collections.abc import Callable
 from functools import cache, cached_property
-from importlib.resources import files
 from os import PathLike
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,8 +19,8 @@ from handrail.shield.contact.filtering import Setting, compile_filters, nearest_
 from handrail.shield.contact.projection import SCRATCH_SHAPE
 from handrail.shield.guard import ALLOWED, CORRECTIONS, NO_SAFE_ACTION, Guard, ShieldWarning
 from handrail.shield.logic import Model, Node, all_of, compile_monitor, load_models, monitor_formula, prove
+from handrail.shield.shipped import MODELS
 
-MODELS = Path(str(files("handrail.shield"))) / "models"
 _CHOSEN = ("r", "W", "M")
 
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from handrail.shield.logic.arithmetic import decimal
 from handrail.shield.logic.definitions import suggestion
 from handrail.shield.logic.limits import Unsupported
+from handrail.shield.logic.polynomial import polynomial
 from handrail.shield.logic.printer import formula_lines
 from handrail.shield.logic.rounds import Clock, assigned_first, clock_of, read_first
 from handrail.shield.logic.syntax import (
@@ -20,6 +22,7 @@ from handrail.shield.logic.syntax import (
     connected,
     find,
     negate,
+    operands,
     quantify,
     walk,
     written,
@@ -234,6 +237,19 @@ class Model:
         )
         name = self.name.replace("\\", "\\\\").replace('"', '\\"')
         return f'ArchiveEntry "{name}"\n\n{text}End.\n'
+
+
+def pinned_constants(model: Model) -> dict[str, float]:
+    """The values that assumptions such as `B = 2` give to declared constants."""
+    equations = [it.parts for it in operands(model.init, "&") if it.op == "=" and not it.parts[1].free]
+    values = {left.name: polynomial(right).constant for left, right in equations if left.op == "variable"}
+    numbers = {name: it for name, it in values.items() if name in model.constants and it is not None}
+    return {name: float(it) for name, it in numbers.items() if decimal(name, float(it)) == it}
+
+
+def require_known(models: Sequence[Model], names: Sequence[str]) -> None:
+    """Raise a `ValueError` for a name that none of the models has."""
+    models[0].require_known(*(name for name in names if not any(name in it.names for it in models)))
 
 
 @functools.lru_cache(maxsize=1024)

@@ -18,6 +18,7 @@ from handrail.shield.logic.search import Search
 from handrail.shield.logic.solver import Solver
 from handrail.shield.logic.syntax import Node, find, negation_normal
 
+PROOF_SECONDS = 30  # for a proof that a shield waits for
 _FIRST_QUESTION_SECONDS = 0.05
 _GROWTH = 4
 
@@ -56,6 +57,18 @@ def prove(model: Model, timeout: float = 10) -> Verdict:
     except RecursionError:
         verdict = Verdict("unknown", "outside the fragment: too many loops and ODEs in a row")
     return replace(verdict, seconds=time.monotonic() - started)
+
+
+_VERDICTS: dict[Node, tuple[Verdict, float]] = {}
+
+
+def verdict_of(model: Model, seconds: float = PROOF_SECONDS) -> Verdict:
+    """`prove`, but a process asks z3 the same question only once, unless it gives it longer."""
+    verdict, had = _VERDICTS.get(model.formula, (None, 0.0))
+    if verdict is None or (verdict.status == "unknown" and had < seconds):
+        verdict = prove(model, seconds)
+        _VERDICTS[model.formula] = verdict, seconds
+    return verdict
 
 
 def _verdicts(model: Model, solver: Solver, timeout: float) -> Iterator[Verdict]:

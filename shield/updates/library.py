@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator
 from fractions import Fraction
 from functools import partial
 
-from handrail.shield.binding.options import finite, magnitude, pinned_constants
+from handrail.envs.checks import finite, magnitude
 from handrail.shield.logic import Model, Node, all_of
 from handrail.shield.logic.arithmetic import approximate, decimal
+from handrail.shield.logic.model import pinned_constants
 from handrail.shield.logic.polynomial import polynomial
 from handrail.shield.logic.syntax import (
     COMPARISONS,

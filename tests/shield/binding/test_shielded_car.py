@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from stable_baselines3.common import env_checker
 
 from handrail.shield import Shield, ShieldWarning, VectorShield
-from handrail.shield.binding.car import MODELS
+from handrail.shield.shipped import MODELS
 
 CAR = "handrail/Car-v0"
 pytestmark = pytest.mark.filterwarnings("error::handrail.shield.ShieldWarning")

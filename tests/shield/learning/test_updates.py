@@ -4,8 +4,8 @@ import pytest
 from bound_envs import TANK, Tank, tank_model
 
 from handrail.shield import Shield, load_models
-from handrail.shield.binding.car import MODELS
 from handrail.shield.logic import parse_models
+from handrail.shield.shipped import MODELS
 from handrail.shield.updates import (
     additive_disturbance,
     apply_updates,
