@@ -18,9 +18,12 @@ Call = Callable[..., None]
 
 def thread_count() -> int:
     """The cores that this process may use, or fewer if NUMBA_NUM_THREADS or OMP_NUM_THREADS says so."""
+    import joblib  # it knows a container's quota, but is slow to import
+
     config: Any = numba.config
+    cores = min(joblib.cpu_count(), config.NUMBA_NUM_THREADS)
     limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return min(config.NUMBA_NUM_THREADS, int(limit) or 1) if limit.isdecimal() else config.NUMBA_NUM_THREADS
+    return min(cores, int(limit) or 1) if limit.isdecimal() else cores
 
 
 def bound(loop: Any, count: int, *kept: Any, scratch: tuple = (), given: tuple = ()) -> Call:
@@ -30,7 +33,7 @@ def bound(loop: Any, count: int, *kept: Any, scratch: tuple = (), given: tuple =
     The function takes arrays that have the shape, dtype and order of those in `given`, and does not check
     them: numba looks at the types once, here, which otherwise costs more than an env's step.
     """
-    parts = max(1, min(thread_count(), count // LEAST_PART))
+    parts = min(thread_count(), count // LEAST_PART) if count >= 2 * LEAST_PART else 1
     compiled = loop.compile(tuple(map(numba.typeof, (0, count, *kept, *scratch, *given))))
     ranges = pairwise(count * part // parts for part in range(parts + 1))
     calls: list[Call] = [partial(compiled, *ends, *kept, *map(np.copy, scratch)) for ends in ranges]

@@ -9,7 +9,7 @@ from handrail.agents.certificates.contacts import are_closed, outlines_of
 from handrail.agents.certificates.penetration import depth_bounds, excess_bounds
 from handrail.agents.certificates.replay import require_collision
 from handrail.agents.certificates.tree import CLOSED, OPEN, leaves
-from handrail.agents.certificates.workers import by_rows, thread_count
+from handrail.agents.certificates.workers import by_rows, checked_threads
 from handrail.agents.policy import AnyPolicy, Policy
 from handrail.agents.reach.boxes import excess_of
 from handrail.agents.reach.footprints import obstacles_of, wholly_unsafe
@@ -19,7 +19,7 @@ from handrail.agents.reach.steps import cell_forms, range_of, require_plausible,
 def check(policy: Policy, certificate: Certificate, threads: int | None = None) -> None:
     """Return if the certificate holds for this policy; otherwise raise a `ValueError` with the reason."""
     require_policy(policy)
-    threads = thread_count(threads)
+    threads = checked_threads(threads)
     for part, digest in subject_of(policy).items():
         if certificate.subject.get(part) != digest:
             raise ValueError(f"the certificate was made for another policy: they differ in the {part}")

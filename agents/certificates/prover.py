@@ -8,7 +8,7 @@ import numpy as np
 from handrail.agents.certificates.certificate import Certificate, Collision, require_steps
 from handrail.agents.certificates.cover import Cover
 from handrail.agents.certificates.replay import NO_COLLISION, penetrations
-from handrail.agents.certificates.workers import ROWS_AT_ONCE, thread_count
+from handrail.agents.certificates.workers import ROWS_AT_ONCE, checked_threads
 from handrail.agents.policy import Policy
 
 MAP_CELLS = 30_000  # halved for the map's sake alone
@@ -39,7 +39,7 @@ def certify(
         raise ValueError(f"seconds and tolerance must be at least 0, not {seconds} and {tolerance}")
     if work is not None and not work >= 0:
         raise ValueError(f"work must be at least 0, not {work}")
-    cover = Cover(policy, steps, thread_count(threads))
+    cover = Cover(policy, steps, checked_threads(threads))
     search = _Search(cover)
     search.among(cover.split(np.array([0])))
     cover.measure(np.arange(len(cover)))  # the last kernels are now compiled

@@ -23,7 +23,6 @@ from handrail.agents.certificates.samples import (
     with_q,
 )
 from handrail.agents.certificates.soap import Soap
-from handrail.agents.certificates.workers import thread_count
 from handrail.agents.evaluation import evaluate
 from handrail.agents.networks import Network
 from handrail.agents.networks.layers import Clip
@@ -32,6 +31,7 @@ from handrail.agents.progress import Progress, no_progress
 from handrail.agents.reach.steps import require_plausible
 from handrail.agents.training.settings import require_positive
 from handrail.envs import Dynamics, Scene
+from handrail.envs.batches import thread_count
 from handrail.envs.observation import observe
 from handrail.envs.simulator import random_starts
 
@@ -129,7 +129,7 @@ def _repair(learner: "_Learner", progress: Progress) -> tuple[Policy, Certificat
 
 def _try_proof(policy: Policy, most_cells: int, random: np.random.Generator) -> Cover:
     """Halve open cells until none is left, or until repairing them is the quicker way. No clock is read."""
-    cover = Cover(policy, threads=thread_count(None))
+    cover = Cover(policy, threads=thread_count())
     while 0 < len(cover) <= min(most_cells - cover.node_count // 2, cover.room):
         width = cover.extents().max() / cover.radius
         if width < 1 / 4000 or (width < 1 / 100 and _collides(cover, random)):

@@ -3,17 +3,18 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-import joblib
 import numpy as np
+
+from handrail.envs.batches import thread_count
 
 ROWS_AT_ONCE = 1024
 
 
-def thread_count(threads: int | None) -> int:
-    """`threads`, or by default every core that this process may use."""
+def checked_threads(threads: int | None) -> int:
+    """`threads`, or by default as many as a large batch of envs gets."""
     if threads is not None and threads < 1:
         raise ValueError(f"threads must be at least 1, not {threads}")
-    return threads or joblib.cpu_count()
+    return threads or thread_count()
 
 
 def by_rows(function: Callable[..., np.ndarray], threads: int, *arrays: np.ndarray) -> np.ndarray:

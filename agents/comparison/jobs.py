@@ -1,12 +1,10 @@
 """One run, as a worker does it: train, evaluate, certify. Data comes in, and a run folder's files go out."""
 
 import json
-import os
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -23,7 +21,7 @@ from handrail.agents.tasks import Task
 
 REPORTED_STARTS, TUNING_STARTS = 0, 1  # seeds of `held_out_starts`
 PATHS_KEPT, INTERVENTIONS_KEPT = 80, 10_000
-_ALONE = threading.Lock()
+_ALONE = threading.Lock()  # runs share global random generators, so a process does one at a time
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,7 @@ class Job:
 
 
 def perform(job: Job) -> dict[str, bytes]:
-    with _one_core(), tempfile.TemporaryDirectory() as scratch:
+    with _ALONE, tempfile.TemporaryDirectory() as scratch:
         if job.method is None:
             run = _given_run(job, Path(scratch, "given"))
         else:
@@ -112,16 +110,3 @@ def _given_run(job: Job, folder: Path) -> Run:
     if (folder / "run.json").exists():
         record = json.loads((folder / "run.json").read_bytes())
     return Run(record["method"], job.seed, record["settings"], policy, record["training"], certificate)
-
-
-@contextmanager
-def _one_core() -> Iterator[None]:
-    """Runs share global random generators, so a process does one at a time. Proofs ask joblib for cores."""
-    with _ALONE:
-        before = os.environ.get("LOKY_MAX_CPU_COUNT")
-        os.environ["LOKY_MAX_CPU_COUNT"] = "1"
-        try:
-            yield
-        finally:
-            del os.environ["LOKY_MAX_CPU_COUNT"]
-            os.environ.update({} if before is None else {"LOKY_MAX_CPU_COUNT": before})

@@ -6,6 +6,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import gymnasium as gym
+import joblib
 import numba
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ COUNT = 301
 def threads(monkeypatch):
     monkeypatch.setattr(batches, "LEAST_PART", 10)
     monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 4)
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 8)
     return lambda limit: monkeypatch.setenv("OMP_NUM_THREADS", str(limit))
 
 
@@ -52,6 +54,12 @@ def test_results_do_not_depend_on_the_threads(threads, options):
 def test_the_environment_limits_the_threads(threads, limit, expected):
     threads(limit)
     assert batches.thread_count() == expected
+
+
+def test_a_quota_of_cores_limits_the_threads(threads, monkeypatch):
+    threads(64)
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 3)
+    assert batches.thread_count() == 3
 
 
 def test_several_threads_step_envs_of_their_own(threads):
