@@ -2,15 +2,13 @@
 
 import gymnasium as gym
 
-from handrail.envs.car import CarEnv
-from handrail.envs.car_vector import CarVectorEnv
+from handrail.envs.car import CarEnv, CarVectorEnv
 from handrail.envs.custom_dynamics import CustomDynamics
 from handrail.envs.dynamics import Dynamics
 from handrail.envs.intersection import IntersectionEnv, IntersectionVectorEnv
 from handrail.envs.polygons import free_space
 from handrail.envs.scene import Scene, h_scene
-from handrail.envs.workspace import WorkspaceEnv
-from handrail.envs.workspace_vector import WorkspaceVectorEnv
+from handrail.envs.workspace import WorkspaceEnv, WorkspaceVectorEnv
 
 __all__ = [
     "CarEnv",
@@ -30,13 +28,13 @@ for _name in ("HWorkspace", "Workspace"):
     gym.register(
         f"handrail/{_name}-v0",
         entry_point="handrail.envs.workspace:WorkspaceEnv",
-        vector_entry_point="handrail.envs.workspace_vector:WorkspaceVectorEnv",
+        vector_entry_point="handrail.envs.workspace:WorkspaceVectorEnv",
         max_episode_steps=300,
     )
 gym.register(
     "handrail/Car-v0",
     entry_point="handrail.envs.car:CarEnv",
-    vector_entry_point="handrail.envs.car_vector:CarVectorEnv",
+    vector_entry_point="handrail.envs.car:CarVectorEnv",
     max_episode_steps=100,
 )
 gym.register(

@@ -10,6 +10,8 @@ from handrail.envs.simulated import SimulatedEnv, SimulatedVectorEnv, checked_co
 
 
 class IntersectionView(CarView):
+    """Draws the crossing in place of the road."""
+
     def _picture(self, i: int, pedal: float, proposed: float | None) -> Any:
         from handrail.envs.intersection_drawing import draw_intersection
 

@@ -1,15 +1,30 @@
-"""The Gymnasium env of one polygon robot in a polygon workspace."""
+"""The Gymnasium envs of a polygon robot in a polygon workspace."""
 
 from typing import Any
 
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
 from handrail.envs.dynamics import Dynamics
 from handrail.envs.scene import Scene
-from handrail.envs.simulated import SimulatedEnv
+from handrail.envs.simulated import SimulatedEnv, SimulatedVectorEnv, checked_count
 from handrail.envs.simulator import Simulator
 from handrail.envs.view import RENDER_METADATA, View
 
 
-class WorkspaceEnv(SimulatedEnv):
+class _InScene:
+    simulator: Any
+
+    @property
+    def scene(self) -> Scene:
+        return self.simulator.scene
+
+    @property
+    def dynamics(self) -> Dynamics:
+        return self.simulator.dynamics
+
+
+class WorkspaceEnv(_InScene, SimulatedEnv):
     """Steer a polygon robot to a goal pose without hitting a wall (Failing with Grace, Section 4).
 
     - Action: float32 in [−1, 1]ᵐ, as `Dynamics` says; with `discrete=True`, a point of {−1, 0, 1}ᵐ.
@@ -30,14 +45,6 @@ class WorkspaceEnv(SimulatedEnv):
         super().__init__(simulator, simulator.actions.rows, View, render_mode)
 
     @property
-    def scene(self) -> Scene:
-        return self.simulator.scene
-
-    @property
-    def dynamics(self) -> Dynamics:
-        return self.simulator.dynamics
-
-    @property
     def gain(self) -> float:
         """The actuator's gain in this episode."""
         return float(self.simulator.episodes["gain"][0])
@@ -52,3 +59,28 @@ class WorkspaceEnv(SimulatedEnv):
             "episode_return": total,
             "path_length": path_length,
         }
+
+
+class WorkspaceVectorEnv(_InScene, SimulatedVectorEnv):
+    """`num_envs` copies of `WorkspaceEnv`, stepped by one compiled call."""
+
+    totals = (*SimulatedVectorEnv.totals, "path_length")
+    metadata = {**RENDER_METADATA, "autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
+
+    def __init__(
+        self,
+        num_envs: int = 1,
+        max_episode_steps: int | None = 300,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        render_mode: str | None = None,
+        **options: Any,
+    ) -> None:
+        simulator = Simulator(checked_count(num_envs), **options)
+        super().__init__(
+            simulator, simulator.actions.rows, View, max_episode_steps, autoreset_mode, render_mode
+        )
+
+    @property
+    def gain(self) -> np.ndarray:
+        """The actuator's gain in each env's episode."""
+        return self.simulator.episodes["gain"].copy()
