@@ -1,5 +1,6 @@
 """Plays episodes of a policy, of random actions or of a person at the keyboard."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from os import PathLike
 from pathlib import Path
@@ -85,8 +86,11 @@ def window_closed() -> bool:
 
 
 def has_display() -> bool:
+    """Whether a window can be opened."""
     from handrail.envs.drawing import pygame
 
+    if "XDG_RUNTIME_DIR" not in os.environ:  # keeps SDL from trying Wayland, which would print an error
+        os.environ.setdefault("XDG_SESSION_TYPE", "tty")
     pygame.display.init()
     return pygame.display.get_driver() not in ("dummy", "offscreen")
 
