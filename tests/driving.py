@@ -11,6 +11,11 @@ from handrail.envs import Scene, h_scene
 from handrail.shield import VectorShield
 
 ROOM_SCENE = Scene(oracle.ROOM, oracle.ELL, (3.7, 2.5, 0))
+CORNER = Scene(
+    shapely.box(0, 0, 2, 2) - shapely.box(1, 1, 2, 2),
+    shapely.Polygon([(0.2, 0), (-0.1, 0.1), (-0.1, -0.1)]),
+    (1.5, 0.5, 0),
+)
 SCENES = {"H": h_scene(), "room": ROOM_SCENE}
 
 

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import subprocess
 import sys
@@ -7,20 +8,13 @@ from pathlib import Path
 import imageio.v2 as imageio
 import numpy as np
 import pytest
-from typer.testing import CliRunner
+from command_line import invoke
 
 from handrail.agents import load_policy, playback
-from handrail.cli.main import app
 from handrail.envs import Dynamics
 from handrail.envs.drawing import pygame
 
 HANDRAIL = Path(sys.executable).with_name("handrail")
-
-
-def invoke(*arguments):
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result.stdout
 
 
 def test_a_trained_policy_opens_in_a_fresh_process(tmp_path):
@@ -58,6 +52,13 @@ def test_a_mistake_is_one_line_and_exit_code_2():
     result = subprocess.run([HANDRAIL, "play", "no-such-policy"], capture_output=True, text=True)
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
     assert "h-graceful" in result.stderr
+
+
+def test_asking_for_a_display_prints_nothing_where_there_is_no_desktop():
+    bare = {k: v for k, v in os.environ.items() if not re.search("^SDL_|^XDG_|DISPLAY$", k)}
+    script = "from handrail.agents.playback import has_display; has_display()"
+    result = subprocess.run([sys.executable, "-c", script], env=bare, capture_output=True, text=True)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
 
 
 @pytest.mark.parametrize("name", ["film.gif", "film.mp4"])

@@ -3,20 +3,15 @@ from dataclasses import replace
 import numpy as np
 import oracle
 import pytest
-import shapely
 import torch
+from driving import CORNER
 
 from handrail.agents.certificates import check
 from handrail.agents.certificates.samples import on_corners, on_walls
 from handrail.agents.certificates.training import CertifiedSettings, train_certified
 from handrail.agents.evaluation import evaluate
-from handrail.envs import Dynamics, Scene, h_scene
+from handrail.envs import Dynamics, h_scene
 
-CORNER = Scene(
-    shapely.box(0, 0, 2, 2) - shapely.box(1, 1, 2, 2),
-    shapely.Polygon([(0.2, 0), (-0.1, 0.1), (-0.1, -0.1)]),
-    (1.5, 0.5, 0),
-)
 QUICK = CertifiedSettings(hidden=(32, 32), rounds=3, steps_per_round=200, batch_size=256, learning_rate=5e-3)
 
 

@@ -6,8 +6,8 @@ import shutil
 
 import numpy as np
 import pytest
+from command_line import invoke
 from PIL import Image
-from typer.testing import CliRunner
 
 from handrail.agents import Network, Task, TaskPolicy, compare, evaluate, held_out_starts, load_policy
 from handrail.agents.certificates import Certificate, check
@@ -15,7 +15,6 @@ from handrail.agents.comparison import demo, jobs, video
 from handrail.agents.comparison.plan import folder_name
 from handrail.agents.comparison.report import rebuild_report
 from handrail.agents.networks import Dense
-from handrail.cli.main import app
 
 NAME = "=1+<script>$x^$[red]/.."
 
@@ -26,12 +25,6 @@ pytestmark = pytest.mark.usefixtures("inline")
 def short_films(monkeypatch):
     monkeypatch.setattr(video, "LONGEST_EPISODE", 6)
     monkeypatch.setattr(video, "PAUSE", 1)
-
-
-def invoke(*arguments):
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result.stdout
 
 
 def test_the_command_reports_what_its_policies_do(tmp_path, room, drifting, monkeypatch):

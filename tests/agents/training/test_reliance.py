@@ -1,17 +1,12 @@
 import numpy as np
 import oracle
 import pytest
-import shapely
+from driving import CORNER
 
 from handrail.agents import evaluate, load_policy, train
 from handrail.agents.certificates import certify, check
-from handrail.envs import CustomDynamics, Scene
+from handrail.envs import CustomDynamics
 
-CORNER = Scene(
-    shapely.box(0, 0, 2, 2) - shapely.box(1, 1, 2, 2),
-    shapely.Polygon([(0.2, 0), (-0.1, 0.1), (-0.1, -0.1)]),
-    (1.5, 0.5, 0),
-)
 WHERE = {"workspace": CORNER.workspace, "robot": CORNER.robot}
 BRIEF = {"steps": 80_000, "rollout": 16, "batch_size": 256, "epochs": 4, "hidden": (32, 32), "rate": 4e-3}
 TUNING = {"rounds": 3, "steps_per_round": 200, "batch_size": 256, "learning_rate": 5e-3}
