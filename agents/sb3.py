@@ -38,13 +38,14 @@ class _Adapter(VecEnv):
         observations, _ = self.envs.reset(seed=self._seeds[0])
         self._reset_seeds()
         self._returns[:], self._lengths[:] = 0, 0
-        return observations
+        return observations.copy()
 
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, terminated, truncated, info = self.envs.step(self._actions)
+        observations = observations.copy()  # SB3 keeps them over the next step, and an env may reuse its own
         dones = terminated | truncated
         self._returns += rewards
         self._lengths += 1
@@ -68,17 +69,25 @@ class _Adapter(VecEnv):
         return self.envs.render()
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        if singles := self._singles(attr_name, indices):
+            return [env.get_wrapper_attr(attr_name) for env in singles]
         return [getattr(self._owner(attr_name), attr_name) for _ in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        if indices is not None:
+        if singles := self._singles(attr_name, indices):
+            for env in singles:
+                env.set_wrapper_attr(attr_name, value)
+        elif indices is None:
+            setattr(self._owner(attr_name), attr_name, value)
+        else:
             raise ValueError(f"the envs share {attr_name!r}, so it cannot be set for only some")
-        setattr(self._owner(attr_name), attr_name, value)
 
     def env_method(
         self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
     ) -> list[Any]:
         """Call a method of the vector env that returns a row for each env, such as `action_masks`."""
+        if singles := self._singles(method_name, indices):
+            return [env.get_wrapper_attr(method_name)(*args, **kwargs) for env in singles]
         results = getattr(self._owner(method_name), method_name)(*args, **kwargs)
         return [None if results is None else results[i] for i in self._get_indices(indices)]
 
@@ -93,6 +102,13 @@ class _Adapter(VecEnv):
         while layers[-1] is not self.envs.unwrapped:
             layers.append(layers[-1].env)
         return layers
+
+    def _singles(self, name: str, indices: VecEnvIndices) -> list[Any]:
+        """The envs inside a `SyncVectorEnv`, if the name is none of the vector env's own."""
+        base = self.envs.unwrapped
+        if not isinstance(base, SyncVectorEnv) or hasattr(self._owner(name), name):
+            return []
+        return [base.envs[i] for i in self._get_indices(indices)]
 
     def _owner(self, name: str) -> Any:
         return next((layer for layer in self._layers() if hasattr(layer, name)), self.envs)

@@ -44,6 +44,16 @@ def test_maskable_ppo_never_needs_a_correction():
     assert not any(info["intervened"] or info["cost"] for info in infos)
 
 
+def test_the_envs_of_a_sync_vector_env_are_reached_as_in_sb3():
+    options = {"vectorization_mode": "sync", "wrappers": [Shield], "vector_kwargs": {"copy": False}}
+    envs = as_sb3(gym.make_vec(H, 2, discrete=True, **options))
+    MaskablePPO("MlpPolicy", envs, n_steps=32, n_epochs=1, seed=0).learn(64)
+    seen = [envs.reset(), *(envs.step(np.array([action, action]))[0] for action in (0, 1))]
+    assert len({observations.tobytes() for observations in seen}) == 3  # none was written over
+    envs.set_attr("penalty", 3.0, indices=1)
+    assert envs.get_attr("penalty") == [0, 3]
+
+
 def test_an_env_that_cannot_reset_one_copy_is_refused():
     with pytest.raises(ValueError, match="cannot reset one env"):
         as_sb3(gym.make_vec("CartPole-v1", 2))
