@@ -56,7 +56,6 @@ class Method(NamedTuple):
     train: Callable[..., Outcome]  # of the task, the settings, the seed and the progress
     defaults: Callable[[Task], Mapping[str, Any]]  # where they are not the settings'
     shielded: bool = False  # it trains behind the shield, and has the setting `correction`
-    takes_steps: bool = True  # it learns from env steps, and has the setting `steps`
     penalised: bool = False  # its `collision_penalty` is all that keeps it safe, and so is worth a sweep
     needs_workspace: bool = False  # it refuses a task that is not `certifiable`
 
@@ -108,7 +107,6 @@ def _offline(settings: type, learn: Callable[..., Outcome], defaults: Callable[[
         settings,
         lambda task, *job: learn(task.scene, task.dynamics, *job),
         lambda task: defaults(task.dynamics),
-        takes_steps=False,
         needs_workspace=True,
     )
 

@@ -23,6 +23,7 @@ FPS = RENDER_METADATA["render_fps"]
 
 
 def rendered_task(task: Task, shielded: bool, render_mode: str, **options: Any) -> gym.Env:
+    """A single env of the task that draws itself, behind the shield if asked."""
     env = gym.make(task.env, render_mode=render_mode, **task.keywords() | options)
     if not shielded:
         return env

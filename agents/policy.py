@@ -240,7 +240,7 @@ def load_policy(
         path = path.parent
     if path.is_file():
         return _bare(Network.load(path), scene, dynamics)
-    policy = _read_run(path, dynamics)
+    policy = _read_folder(path, dynamics)
     return policy if scene is None else _moved(policy, scene)
 
 
@@ -274,7 +274,7 @@ def _dynamics_for(stored: dict[str, Any], given: Dynamics | str | None) -> Dynam
     return moves.renamed(given or moves.name)
 
 
-def _read_run(folder: Path, dynamics: Dynamics | str | None) -> AnyPolicy:
+def _read_folder(folder: Path, dynamics: Dynamics | str | None) -> AnyPolicy:
     path = folder / "policy.json"
     if not path.is_file():
         raise ValueError(f"{folder}: not a run folder, as it has no policy.json")

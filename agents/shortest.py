@@ -6,6 +6,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import dijkstra
 
 from handrail.envs import Scene
+from handrail.envs.polygons import cross
 
 SLACK = 1e-6  # m, by which the disc is shrunk, so that touching a wall is free
 
@@ -38,7 +39,7 @@ def _reflex_corners(free: shapely.Geometry) -> np.ndarray:
     for ring in shapely.get_rings(shapely.get_parts(shapely.orient_polygons(free))):
         points = shapely.get_coordinates(ring)[:-1]
         before, after = np.roll(points, 1, axis=0), np.roll(points, -1, axis=0)
-        corners.append(np.stack([points, before, after], axis=1)[_cross(points - before, after - points) < 0])
+        corners.append(np.stack([points, before, after], axis=1)[cross(points - before, after - points) < 0])
     return np.concatenate(corners)
 
 
@@ -56,9 +57,5 @@ def _sight_lines(free: shapely.Geometry, sources: np.ndarray, nodes: np.ndarray)
 
 def _grazes(along: np.ndarray, corners: np.ndarray) -> np.ndarray:
     """Whether a line through each corner leaves both of its neighbours on one side."""
-    before, after = (_cross(along, corners[:, k] - corners[:, 0]) for k in (1, 2))
+    before, after = (cross(along, corners[:, k] - corners[:, 0]) for k in (1, 2))
     return before * after >= -(SLACK**2)
-
-
-def _cross(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return first[:, 0] * second[:, 1] - first[:, 1] * second[:, 0]

@@ -133,7 +133,7 @@ def _shrunk(triangles: np.ndarray, depth: float) -> np.ndarray:
     opposite = np.linalg.norm(np.roll(arms, 1, axis=1) - np.roll(arms, -1, axis=1), axis=2)
     perimeter = opposite.sum(axis=1)
     incentre = (arms * opposite[..., None]).sum(axis=1) / perimeter[:, None]
-    inradius = _cross(arms[:, 1], arms[:, 2]) / perimeter
+    inradius = cross(arms[:, 1], arms[:, 2]) / perimeter
     wide = inradius > 2 * depth
     inwards = (incentre[:, None] - arms)[wide] * (depth / inradius[wide])[:, None, None]
     return shapely.polygons(triangles[wide] + inwards)
@@ -143,7 +143,8 @@ def _spacing(polygon: Polygon) -> float:
     return float(np.spacing(np.abs(polygon.bounds).max()))
 
 
-def _cross(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def cross(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """For rows of vectors (n, 2), the signed area that each pair spans."""
     return first[:, 0] * second[:, 1] - first[:, 1] * second[:, 0]
 
 
@@ -196,7 +197,7 @@ def _distances(points: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.n
     """From each point to its segment."""
     edge, arm = ends - starts, points - starts
     length, ahead = np.hypot(*edge.T), (arm * edge).sum(axis=1)
-    return np.hypot(_cross(edge, arm), np.maximum(np.maximum(-ahead, ahead - length**2), 0)) / length
+    return np.hypot(cross(edge, arm), np.maximum(np.maximum(-ahead, ahead - length**2), 0)) / length
 
 
 def _are_ears(points: np.ndarray, corners: np.ndarray, tree: shapely.STRtree, kept: np.ndarray) -> np.ndarray:
@@ -204,4 +205,4 @@ def _are_ears(points: np.ndarray, corners: np.ndarray, tree: shapely.STRtree, ke
     triangles = points[corners]
     triangle, vertex = tree.query(shapely.convex_hull(shapely.multipoints(triangles)), predicate="intersects")
     empty = np.bincount(triangle[kept[vertex]], minlength=len(corners)) == 3
-    return empty & (_cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0]) >= 0)
+    return empty & (cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0]) >= 0)

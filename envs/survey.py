@@ -9,6 +9,8 @@ from handrail.envs.scene import Scene
 
 
 class Survey(NamedTuple):
+    """What `handrail scene` reports of a scene."""
+
     area: float  # m², of the free region
     obstacles: int  # that stand free of the outline and of each other
     walls: int

@@ -7,7 +7,7 @@ import numpy as np
 import oracle
 import shapely
 
-from handrail.envs import Scene, h_scene
+from handrail.envs import CustomDynamics, Scene, h_scene
 from handrail.shield import VectorShield
 
 ROOM_SCENE = Scene(oracle.ROOM, oracle.ELL, (3.7, 2.5, 0))
@@ -17,6 +17,12 @@ CORNER = Scene(
     (1.5, 0.5, 0),
 )
 SCENES = {"H": h_scene(), "room": ROOM_SCENE}
+UNSHIELDABLE = CustomDynamics(
+    f=lambda states, actions: 0.1 * actions,
+    F=lambda low, high, least, most: (0.1 * least, 0.1 * most),
+    actions=3,
+    max_step=(0.1, 0.1, 0.1),
+)
 
 
 class Seen(NamedTuple):

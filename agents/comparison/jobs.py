@@ -26,6 +26,8 @@ _ALONE = threading.Lock()  # runs share global random generators, so a process d
 
 @dataclass(frozen=True)
 class Job:
+    """All that a worker needs for one run."""
+
     name: str
     seed: int
     penalty: float | None  # only for a run of the sweep
@@ -43,6 +45,7 @@ class Job:
 
 
 def perform(job: Job) -> dict[str, bytes]:
+    """The files of the job's run folder, by name."""
     with _ALONE, tempfile.TemporaryDirectory() as scratch:
         if job.method is None:
             run = _given_run(job, Path(scratch, "given"))

@@ -1,7 +1,7 @@
 """The report as one HTML page that needs no other file."""
 
 import base64
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,9 @@ import jinja2
 from matplotlib.figure import Figure
 
 from handrail.agents.comparison import answer, figures, table
-from handrail.agents.comparison.stored import StoredRun
+from handrail.agents.comparison.stored import Runs
 from handrail.agents.tasks import Task
 
-Runs = Mapping[str, Sequence[StoredRun]]
 FORMATS: dict[str, Callable[[float], str]] = {
     "percent": table.percent,
     "count": table.count,
@@ -39,8 +38,8 @@ def page(results: Mapping[str, Any], runs: Runs, task: Task, video: Path, filmed
         table=table,
         formats=FORMATS,
         main=list(main or runs),
-        learning=_curves(main, list(figures.CURVES)),
-        ablation=_curves(ablated, ["success_rate", "mean_return"]),
+        learning=_curves(task, main, list(figures.CURVES)),
+        ablation=_curves(task, ablated, ["success_rate", "mean_return"]),
         paths={name: _embedded(figures.draw_paths(task, it[0])) for name, it in (main or runs).items()},
         interventions={
             name: _embedded(figures.draw_interventions(task, it))
@@ -68,9 +67,13 @@ def _subject(task: Task) -> str:
     )
 
 
-def _curves(runs: Runs, measures: list[str]) -> dict[str, str]:
+def _curves(task: Task, runs: Runs, measures: list[str]) -> dict[str, str]:
     learners = {name: it for name, it in runs.items() if all(run.training.get("curve") for run in it)}
-    return {figures.CURVES[it]: _embedded(figures.draw_learning(learners, it)) for it in measures if learners}
+    return {
+        figures.CURVES[it]: _embedded(figures.draw_learning(task, learners, it))
+        for it in measures
+        if learners
+    }
 
 
 def _embedded(figure: Figure) -> str:

@@ -27,6 +27,8 @@ class Entry(pydantic.BaseModel, extra="forbid", frozen=True, ser_json_inf_nan="c
 
 
 class Plan(pydantic.BaseModel, extra="forbid", frozen=True, ser_json_inf_nan="constants"):
+    """All that decides a comparison's results, as comparison.json keeps it."""
+
     version: Literal[1] = 1
     task: dict[str, Any]
     episodes: int

@@ -27,6 +27,8 @@ class ClusterError(ConnectionError):
 
 
 class Pool(Protocol):
+    """Workers that take jobs and give futures."""
+
     slots: float  # how many runs it should be given at once
 
     def submit(self, function: Callable[[Any], Any], job: Any) -> Future: ...

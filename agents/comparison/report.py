@@ -14,7 +14,7 @@ from handrail.agents.comparison.page import page
 from handrail.agents.comparison.plan import Plan, folder_name
 from handrail.agents.comparison.results import results_of
 from handrail.agents.comparison.spreadsheets import runs_csv, summary_csv
-from handrail.agents.comparison.stored import StoredRun, reported_runs
+from handrail.agents.comparison.stored import Runs, StoredRun, reported_runs
 from handrail.agents.comparison.table import count, proved_bound
 from handrail.agents.comparison.video import Panel, write_side_by_side
 from handrail.agents.policy import load_policy
@@ -22,8 +22,6 @@ from handrail.agents.runs import stamped
 from handrail.agents.tasks import Task
 
 MOST_PANELS, MOST_STARTS = 12, 3
-
-Runs = Mapping[str, Sequence[StoredRun]]
 
 
 def rebuild_report(out: str | PathLike[str]) -> dict[str, Any]:
@@ -36,6 +34,7 @@ def rebuild_report(out: str | PathLike[str]) -> dict[str, Any]:
 
 
 def write_outputs(folder: Path, plan: Plan, task: Task) -> dict[str, Any]:
+    """Write every output from the runs that have finished, and return what results.json holds."""
     runs = {name: it for name, entry in plan.entries.items() if (it := reported_runs(folder, name, entry))}
     if not runs:
         raise ValueError(f"{folder} holds no finished run to report")

@@ -8,7 +8,7 @@ import numpy as np
 
 from handrail.agents.comparison.plan import Entry, Plan
 from handrail.agents.comparison.statistics import CONFIDENCE, collision_bounds, estimate, upper_bound
-from handrail.agents.comparison.stored import StoredRun, sweep_of
+from handrail.agents.comparison.stored import Runs, StoredRun, sweep_of
 
 SIDES = ("shield_off", "shield_on")
 TRAINING = (
@@ -22,7 +22,7 @@ TRAINING = (
 )
 
 
-def results_of(folder: Path, plan: Plan, runs: Mapping[str, Sequence[StoredRun]]) -> dict[str, Any]:
+def results_of(folder: Path, plan: Plan, runs: Runs) -> dict[str, Any]:
     """`runs` are those that have finished, by name. Each name has at least one."""
     missing = {name: len(entry.seeds) - len(runs.get(name, ())) for name, entry in plan.entries.items()}
     versions: dict[str, dict[str, None]] = {}

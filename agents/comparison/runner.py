@@ -19,7 +19,7 @@ from handrail.agents.comparison.request import Files, Request
 from handrail.agents.comparison.stored import sweep_of
 from handrail.agents.tasks import Task
 
-Progress = Callable[[int, int, str], Any]
+Listener = Callable[[int, int, str], Any]
 """Takes how many runs are kept, how many there will be, and what has just happened."""
 QUIET_SECONDS = 30
 
@@ -36,7 +36,7 @@ def compare(
     scheduler: str | None = None,
     overwrite: bool = False,
     extend: bool = False,
-    progress: Progress = lambda kept, total, event: None,
+    progress: Listener = lambda kept, total, event: None,
     **options: Any,
 ) -> dict[str, Any]:
     """Train and measure `methods`, fill the folder `out`, and return what its results.json holds.
@@ -80,7 +80,7 @@ def jobs_of(plan: Plan, task: Task, given: dict[str, list[Files]]) -> Iterator[J
                 yield Job(name, entry.seeds[k], None, *shared, entry.method, entry.settings, files)
 
 
-def complete(folder: Path, plan: Plan, jobs: list[Job], pool: Pool, progress: Progress) -> None:
+def complete(folder: Path, plan: Plan, jobs: list[Job], pool: Pool, progress: Listener) -> None:
     """Do the jobs that have no run in the folder. One that fails stops only those that wait for it."""
 
     def place(job: Job) -> Path:

@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,6 +22,8 @@ SWEEP_RULE = (
 
 @dataclass(frozen=True)
 class StoredRun:
+    """A run folder of a comparison. Each file is read when it is first needed."""
+
     folder: Path
 
     @cached_property
@@ -55,6 +57,10 @@ class StoredRun:
             yield
         except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile):
             raise ValueError(f"{self.folder} is damaged; delete it, and that run is done again") from None
+
+
+Runs = Mapping[str, Sequence[StoredRun]]
+"""The reported runs of each name."""
 
 
 def reported_runs(folder: Path, name: str, entry: Entry) -> list[StoredRun]:

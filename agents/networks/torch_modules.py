@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from handrail.agents.networks.layers import DEFAULT_ALPHA, Activation, Clip, Dense, Layer, Rescale
 
-_ACTIVATIONS: dict[str, Any] = {
+ACTIVATION_MODULES: dict[str, Any] = {
     "relu": nn.ReLU,
     "leaky_relu": nn.LeakyReLU,
     "tanh": nn.Tanh,
@@ -18,7 +18,7 @@ _ACTIVATIONS: dict[str, Any] = {
     "softplus": nn.Softplus,
     "elu": nn.ELU,
 }
-_NAMES = {module: name for name, module in _ACTIVATIONS.items()}
+_NAMES = {module: name for name, module in ACTIVATION_MODULES.items()}
 
 
 class Elementwise(nn.Module):
@@ -44,7 +44,7 @@ def _clamp(min: Any = None, max: Any = None) -> nn.Module:
 
 # Functions and tensor methods, with the module that takes the same further arguments.
 _CALLS: dict[Any, Any] = {
-    **{getattr(functional, name): module for name, module in _ACTIVATIONS.items()},
+    **{getattr(functional, name): module for name, module in ACTIVATION_MODULES.items()},
     **dict.fromkeys((torch.relu, "relu"), nn.ReLU),
     **dict.fromkeys((torch.tanh, "tanh"), nn.Tanh),
     **dict.fromkeys((torch.sigmoid, "sigmoid"), nn.Sigmoid),
@@ -60,7 +60,7 @@ def module_of(layers: Sequence[Layer]) -> nn.Sequential:
 
 def _module(layer: Layer) -> nn.Module:
     if isinstance(layer, Activation):
-        return _ACTIVATIONS[layer.name](*([layer.alpha] if layer.name in DEFAULT_ALPHA else []))
+        return ACTIVATION_MODULES[layer.name](*([layer.alpha] if layer.name in DEFAULT_ALPHA else []))
     if isinstance(layer, Dense):
         linear = nn.Linear(layer.weight.shape[1], len(layer.bias), device="meta")
         linear.weight, linear.bias = (nn.Parameter(torch.tensor(values)) for values in layer.parameters())

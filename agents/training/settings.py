@@ -4,20 +4,13 @@ import math
 
 from torch import nn
 
-ACTIVATIONS: dict[str, type[nn.Module]] = {
-    "tanh": nn.Tanh,
-    "relu": nn.ReLU,
-    "leaky_relu": nn.LeakyReLU,
-    "sigmoid": nn.Sigmoid,
-    "softplus": nn.Softplus,
-    "elu": nn.ELU,
-}
+from handrail.agents.networks.torch_modules import ACTIVATION_MODULES
 
 
 def activation_named(name: str) -> type[nn.Module]:
-    if name not in ACTIVATIONS:
-        raise ValueError(f"unknown activation {name!r}; use one of {', '.join(ACTIVATIONS)}")
-    return ACTIVATIONS[name]
+    if name not in ACTIVATION_MODULES:
+        raise ValueError(f"unknown activation {name!r}; use one of {', '.join(ACTIVATION_MODULES)}")
+    return ACTIVATION_MODULES[name]
 
 
 def require_positive(settings: object, *names: str) -> None:

@@ -44,6 +44,8 @@ class Selection:
 
 
 class Advisor(Protocol):
+    """Makes the guesses. A wrong one can cost a proof, but not give a false one."""
+
     def select(self, facts: Sequence[Node], denial: Sequence[Node], effort: float) -> Selection:
         """Hypotheses that the solver has refuted, from among the facts and the negated goal."""
 
@@ -67,6 +69,8 @@ class Cuts:
 
 
 class Calculus:
+    """Proves goals by the rules, with z3 for their arithmetic."""
+
     def __init__(self, solver: Solver, advisor: Advisor) -> None:
         self.solver, self.advisor = solver, advisor
         self.invariants: dict[Node, Node] = {}  # the last one that closed the proof of each loop

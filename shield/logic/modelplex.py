@@ -47,6 +47,7 @@ _MAX_GROWTH = 500
 
 
 def after(name: str) -> str:
+    """How a monitor names a variable's value after the round."""
     return f"{name}⁺"
 
 

@@ -159,14 +159,17 @@ def join(op: str, formulas: Iterable[Node]) -> Node:
 
 
 def all_of(*formulas: Node) -> Node:
+    """The conjunction; `true` if there are none."""
     return join("&", formulas)
 
 
 def any_of(*formulas: Node) -> Node:
+    """The disjunction; `false` if there are none."""
     return join("|", formulas)
 
 
 def quantify(op: str, names: Iterable[str], body: Node) -> Node:
+    """Bind those of `names` that are free in `body`, by "forall" or "exists"."""
     for name in reversed(list(names)):
         if name in body.free:
             body = Node(op, (body,), name)
@@ -198,6 +201,7 @@ def negate(formula: Node) -> Node:
 
 
 def conjuncts(formula: Node) -> list[Node]:
+    """Those of the formula's negation normal form."""
     return operands(negation_normal(formula), "&")
 
 

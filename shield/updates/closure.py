@@ -24,6 +24,8 @@ Values = Mapping[str, float]
 
 
 class Discarded(NamedTuple):
+    """An update that was not kept, and why."""
+
     name: str
     reason: str
 

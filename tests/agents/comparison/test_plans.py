@@ -2,6 +2,7 @@ import json
 from dataclasses import replace
 
 import pytest
+from driving import UNSHIELDABLE
 from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import VecNormalize
 
@@ -13,7 +14,6 @@ from handrail.agents.comparison.request import Request
 from handrail.agents.comparison.stored import sweep_of
 from handrail.agents.methods import METHODS
 from handrail.agents.runs import write_record
-from handrail.envs import CustomDynamics
 
 
 def plan_of(*methods, **options):
@@ -86,14 +86,8 @@ def test_a_mistake_is_named_and_nothing_is_written(tmp_path, methods, options, c
 
 
 def test_a_task_with_no_shield_is_refused_before_any_run(tmp_path, room):
-    moves = CustomDynamics(
-        f=lambda states, actions: 0.1 * actions,
-        F=lambda low, high, least, most: (0.1 * least, 0.1 * most),
-        actions=3,
-        max_step=(0.1, 0.1, 0.1),
-    )
     with pytest.raises(ValueError, match="behind the shield too"):
-        compare(["ppo-penalty"], tmp_path / "out", task=Task(scene=room.scene, dynamics=moves))
+        compare(["ppo-penalty"], tmp_path / "out", task=Task(scene=room.scene, dynamics=UNSHIELDABLE))
     assert not list(tmp_path.iterdir())
 
 

@@ -7,11 +7,11 @@ from driving import SCENES
 
 from handrail.agents import Region, evaluate
 from handrail.agents.evaluation import held_out_starts
+from handrail.agents.networks.torch_modules import ACTIVATION_MODULES
 from handrail.agents.reach.cells import CellTree, cover_safe_set
 from handrail.agents.training.demonstrations import demonstrate
 from handrail.agents.training.graceful import GraceSettings, train_gracefully
 from handrail.agents.training.penalty import SafeCells, propagate_intervals
-from handrail.agents.training.settings import ACTIVATIONS
 from handrail.envs import Dynamics
 
 H = SCENES["H"]
@@ -30,7 +30,7 @@ def test_demonstrations_reach_the_goal_without_collision(scene):
     assert np.linalg.norm(data.actions, axis=1) == pytest.approx(distance / (1 + distance))
 
 
-@pytest.mark.parametrize("activation", ACTIVATIONS.values())
+@pytest.mark.parametrize("activation", ACTIVATION_MODULES.values())
 def test_interval_propagation_holds_the_outputs(activation):
     torch.manual_seed(0)
     module = torch.nn.Sequential(torch.nn.Linear(4, 9), activation(), torch.nn.Linear(9, 3), activation())

@@ -1,11 +1,10 @@
 import numpy as np
 import oracle
 import pytest
-from driving import CORNER
+from driving import CORNER, UNSHIELDABLE
 
 from handrail.agents import evaluate, load_policy, train
 from handrail.agents.certificates import certify, check
-from handrail.envs import CustomDynamics
 
 WHERE = {"workspace": CORNER.workspace, "robot": CORNER.robot}
 BRIEF = {"steps": 80_000, "rollout": 16, "batch_size": 256, "epochs": 4, "hidden": (32, 32), "rate": 4e-3}
@@ -43,15 +42,10 @@ def test_fine_tuning_proves_a_colliding_policy_safe_and_keeps_its_return(reliant
 
 
 def test_a_policy_with_no_shield_can_be_fine_tuned():
-    moves = CustomDynamics(
-        f=lambda states, actions: 0.1 * actions,
-        F=lambda low, high, least, most: (0.1 * least, 0.1 * most),
-        actions=3,
-        max_step=(0.1, 0.1, 0.1),
-    )
     brief = {"rounds": 1, "steps_per_round": 2, "repairs": 0, "seconds": 0}
-    run = train("certified", CORNER, moves, start=load_policy("h-imitation"), settings=brief)
-    assert run.policy.dynamics == moves and run.training["return_before"] < 0  # it drives into the walls
+    run = train("certified", CORNER, UNSHIELDABLE, start=load_policy("h-imitation"), settings=brief)
+    assert run.policy.dynamics == UNSHIELDABLE
+    assert run.training["return_before"] < 0  # it drives into the walls
 
 
 def test_ppo_certified_counts_its_env_steps_and_brings_a_certificate():

@@ -96,7 +96,7 @@ def test_a_seed_gives_the_same_bits_in_a_fresh_process_and_leaves_no_learner_beh
 
 @pytest.mark.parametrize("task", [Task(), Task(dynamics="unicycle"), CAR, CROSSING], ids=str)
 def test_all_methods_have_one_step_budget_on_a_task(task):
-    online = [name for name, it in METHODS.items() if it.takes_steps and not it.needs_workspace]
+    online = [name for name, it in METHODS.items() if not it.needs_workspace]
     assert len({settings_for(name, task=task).steps for name in online}) == 1
 
 
