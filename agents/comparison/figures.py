@@ -3,6 +3,7 @@
 import io
 from collections.abc import Mapping, Sequence
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -37,12 +38,12 @@ def png(figure: Figure) -> bytes:
     return packed.getvalue()
 
 
-def draw_learning(learners: Mapping[str, Sequence[StoredRun]], measure: str) -> Figure:
+def draw_learning(task: Task, learners: Mapping[str, Sequence[StoredRun]], measure: str) -> Figure:
     """One of `CURVES` against env steps: the interquartile mean over seeds, and its interval as a band."""
     figure = Figure(figsize=(WIDTH, 2.9 + 0.2 * -(-len(learners) // 2)), layout="constrained")
-    axes = figure.subplots()
+    axes, limit = figure.subplots(), task.make_vec(1).max_episode_steps  # type: ignore[attr-defined]
     for (name, runs), colour, dashes in zip(learners.items(), cycle(COLOURS), cycle(DASHES)):
-        steps, values = _curves(runs, measure)
+        steps, values = _curves([_curve(run.record, measure, limit) for run in runs])
         axes.plot(steps, interquartile_mean(values), dashes, color=colour, label=name, linewidth=1.7)
         if len(runs) > 1 and len(steps):
             axes.fill_between(steps, *bootstrap_interval(values, 2000), color=colour, alpha=0.18, linewidth=0)
@@ -62,11 +63,20 @@ def draw_learning(learners: Mapping[str, Sequence[StoredRun]], measure: str) -> 
     return figure
 
 
-def _curves(runs: Sequence[StoredRun], measure: str) -> tuple[np.ndarray, np.ndarray]:
+def _curve(record: Mapping[str, Any], measure: str, limit: int) -> np.ndarray:
+    """Steps and values (points, 2), with NaN where the episodes that ended say nothing of the policy."""
+    settings, points = record["settings"], record["training"]["curve"]
+    curve = np.array([(it["steps"], it.get(measure)) for it in points], float)
+    early = curve[:, 0] < settings["envs"] * (settings["episode_steps"] or limit)
+    if measure == "mean_return":  # before the first time limit, only the lucky or the colliding have ended
+        curve[early, 1] = np.nan
+    if measure == "success_rate":
+        curve[~early & [it["mean_return"] is None for it in points], 1] = np.nan
+    return curve
+
+
+def _curves(curves: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """The steps of the longest curve from when all runs have a value, and those values (seeds, points)."""
-    curves = [
-        np.array([(it["steps"], it.get(measure)) for it in run.training["curve"]], float) for run in runs
-    ]
     steps = max(curves, key=lambda curve: curve[-1, 0])[:, 0]
     known = [curve[~np.isnan(curve[:, 1])] for curve in curves]
     steps = steps[steps >= max(it[0, 0] if len(it) else np.inf for it in known)]

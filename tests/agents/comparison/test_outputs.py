@@ -3,6 +3,7 @@ import html
 import json
 import re
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from PIL import Image
 
 from handrail.agents import Network, Task, TaskPolicy, compare, evaluate, held_out_starts, load_policy
 from handrail.agents.certificates import Certificate, check
-from handrail.agents.comparison import demo, jobs, video
+from handrail.agents.comparison import demo, figures, jobs, video
 from handrail.agents.comparison.plan import folder_name
 from handrail.agents.comparison.report import rebuild_report
 from handrail.agents.networks import Dense
@@ -84,6 +85,15 @@ def test_a_given_policy_with_other_actions_is_marked(tmp_path):
     results = compare([], tmp_path, task=Task("car"), policies={"brakes": brakes}, episodes=20)
     assert "brakes has other actions than the task's continuous ones." in results["caveats"]
     assert "But brakes reaches the goal in only 0.0%" in results["answer"][1]["answer"]
+
+
+def test_a_curve_shows_neither_the_return_of_the_lucky_nor_a_failure_of_none():
+    points = [(500, 0.1, 7.0), (1000, 0.5, 2.0), (1500, 0.0, None), (2000, 0.7, 4.0)]
+    curve = [dict(zip(("steps", "success_rate", "mean_return"), it, strict=True)) for it in points]
+    run = SimpleNamespace(record={"settings": {"envs": 10, "episode_steps": 0}, "training": {"curve": curve}})
+    for measure, drawn in (("success_rate", [0.1, 0.5, 0.6, 0.7]), ("mean_return", [2, 3, 4])):
+        (line,) = figures.draw_learning(Task("car"), {"a": [run]}, measure).axes[0].lines
+        assert line.get_ydata() == pytest.approx(drawn)
 
 
 def test_the_demo_writes_its_table_results_report_and_video(tmp_path, monkeypatch):
