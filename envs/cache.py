@@ -96,8 +96,10 @@ class CodeCache(NullCache):
 
     def _path(self, signature: Any) -> Path:
         function, processor = self._compiled.py_func, self._compiled.targetctx.codegen().magic_tuple()
-        tools = sys.implementation.cache_tag, numba.__version__, np.__version__, processor
-        place = function.__module__, function.__qualname__, function.__code__.co_firstlineno
+        config: Any = numba.config
+        switches = config.BOUNDSCHECK, config.OPT
+        tools = sys.implementation.cache_tag, numba.__version__, np.__version__, processor, switches
+        place = function.__module__, function.__code__.co_qualname, function.__code__.co_firstlineno
         closure = dumps([cell.cell_contents for cell in function.__closure__ or ()])
         digest = hashlib.sha256(repr((tools, place, signature, closure)).encode() + self._sources())
         return cache_folder() / "numba" / f"{function.__name__}-{digest.hexdigest()[:32]}.code"

@@ -2,6 +2,7 @@
 
 import hashlib
 import sys
+import uuid
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -40,6 +41,10 @@ def entry(function: Function | None = None, **options: Any) -> Any:
 
 def _jit(function: Callable[..., Any], **options: Any) -> Any:
     _source(__name__), _source(function.__module__)  # as imported: a file may change before the first call
+    if function.__closure__:
+        # numba tells closures apart by a count that each process starts anew. Two from the cache could
+        # share a symbol, and with it their constants, such as the dtype of the array that they return.
+        function.__qualname__ += f"_{uuid.uuid4().hex}"
     return numba.njit(function, **{"error_model": "numpy", **options})
 
 

@@ -161,6 +161,31 @@ def test_a_changed_kernel_or_constant_in_another_file_is_compiled_again(guards, 
     assert finish(guards(10))[0] == "7 compiled 1"
 
 
+ARRAYS = """
+import numpy as np
+from handrail.envs.compiled import entry
+
+def filling(dtype):
+    return entry(lambda value: np.full(2, value, dtype))
+"""
+
+
+def test_closures_that_two_processes_compiled_keep_their_own_dtypes_in_a_third(tmp_path):
+    (tmp_path / "arrays.py").write_text(ARRAYS)
+
+    def run(*dtypes):
+        code = f"from arrays import *; print(*[filling(np.dtype(it).type)(7) for it in {dtypes}])"
+        return start(tmp_path, "-c", code, HANDRAIL_CACHE=tmp_path / "cache")
+
+    assert [finish(it)[0] for it in [run("?"), run("f8")]] == ["[ True  True]", "[7. 7.]"]
+    assert finish(run("?", "f8"))[0] == "[ True  True] [7. 7.]"
+
+
+def test_code_with_bounds_checks_is_kept_apart(guards):
+    assert finish(guards(1, NUMBA_BOUNDSCHECK=None))[0] == "1 compiled 1"
+    assert finish(guards(1, NUMBA_BOUNDSCHECK=1))[0] == "1 compiled 1"
+
+
 def test_code_runs_when_the_cache_cannot_be_written(guards, tmp_path):
     (tmp_path / "numba").write_text("a file, where the folder should be")
     assert finish(guards(1, HANDRAIL_CACHE=tmp_path))[0] == "1 compiled 1"
