@@ -25,6 +25,7 @@ from handrail.agents.training.defaults import (
     penalty_defaults,
     ppo_defaults,
     sac_defaults,
+    sac_penalty_defaults,
     shield_penalty_defaults,
 )
 from handrail.agents.training.demonstrations import Demonstrations
@@ -126,7 +127,7 @@ METHODS = {
         needs_workspace=True,
     ),
     "sac-shield": Method(ShieldedSACSettings, _online(train_sac), sac_defaults, shielded=True),
-    "sac-penalty": Method(SACSettings, _online(train_sac), sac_defaults, penalised=True),
+    "sac-penalty": Method(SACSettings, _online(train_sac), sac_penalty_defaults, penalised=True),
     "imitation": _offline(ImitationSettings, _imitation, lambda dynamics: {}),
     "graceful": _offline(GraceSettings, _graceful, grace_defaults),
     "certified": _offline(CertifiedSettings, _certified, certified_defaults),

@@ -31,6 +31,8 @@ _UNSHIELDED: Table = {
     "inertial": {"anneal": True},
     INTERSECTION: {"entropy": 0.02},
 }
+# A collision already forfeits the goal. On the H a sweep favours 0 to 0.5, and at 5 the robot stalls.
+_PENALTY: Table = {"holonomic": {"collision_penalty": 0.5}}
 _LAGRANGIAN: Table = {
     # A multiplier that grows before the robot has found the goal teaches it to avoid narrow places.
     "unicycle": {"integral_gain": 0.05},
@@ -50,6 +52,7 @@ def _layered(*tables: Table) -> Callable[[Task], dict[str, Any]]:
 
 ppo_defaults = _layered(_SHARED, _PPO)
 shield_penalty_defaults = _layered(_SHARED, _PPO, _SHIELD_PENALTY)
-penalty_defaults = _layered(_SHARED, _PPO, _UNSHIELDED)
+penalty_defaults = _layered(_SHARED, _PPO, _UNSHIELDED, _PENALTY)
 lagrangian_defaults = _layered(_SHARED, _PPO, _UNSHIELDED, _LAGRANGIAN)
 sac_defaults = _layered(_SHARED, _SAC)
+sac_penalty_defaults = _layered(_SHARED, _SAC, _PENALTY)
