@@ -92,6 +92,12 @@ class Simulator(Binds):
         self.episodes["gain"] = 1.0
         self.streams = np.zeros(count, np.uint64)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Compiled calls hold the arrays, and would go on with one that was replaced."""
+        if isinstance(held := getattr(self, name, None), np.ndarray) and value is not held:
+            raise AttributeError(f"a simulator's arrays cannot be replaced; write {name}[:] = ... instead")
+        super().__setattr__(name, value)
+
     def spaces(self) -> tuple[spaces.Box, spaces.Space]:
         """One robot's observation and action spaces."""
         return spaces.Box(-1, 1, self._observed[1:]), self.actions.space()

@@ -201,12 +201,14 @@ class _Mismatch:
         if off_model not in OFF_MODEL:
             raise ValueError(f"unknown off_model {off_model!r}; use one of {', '.join(OFF_MODEL)}")
         self._weight = magnitude("off_model_reward", weight)
-        self._off, self._distances = np.zeros(count, bool), np.zeros(count)
-        self.unchecked = self._off if off_model == "speculate" else None
+        self._distances = np.zeros(count)
+        self.unchecked = np.zeros(count, bool) if off_model == "speculate" else None
         self.matters = off_model == "speculate" or self._weight > 0
 
     def forget(self, which: np.ndarray) -> None:
-        self._off[which], self._distances[which] = False, 0.0
+        self._distances[which] = 0.0
+        if self.unchecked is not None:
+            self.unchecked[which] = False
 
     def follow(self, guard: Guard, on_model: np.ndarray) -> np.ndarray:
         """Take in the model monitor's verdicts on a step, and return that step's off-model rewards.
@@ -220,7 +222,8 @@ class _Mismatch:
                 distances[which] = np.maximum(-guard.margins(which), 0)
             distances = np.where(np.isfinite(distances), distances, self._distances)
             rewards, self._distances = self._weight * (self._distances - distances), distances
-        np.logical_not(on_model, out=self._off)
+        if self.unchecked is not None:
+            np.logical_not(on_model, out=self.unchecked)
         return rewards
 
     def widened(self, masks: np.ndarray) -> np.ndarray:

@@ -43,9 +43,8 @@ class ContactGuard(Binds, Guard):
             self.braking_model = _proved(load_models(MODELS / "inertial.kyx")[0])
             world = simulator.scene.world(box_reach(motion, simulator.discrete))
         self._filters = _filters(self.model, self.braking_model)
-        self._simulator, self._view = simulator, env.view
+        self._env, self._simulator, self._view = env, simulator, env.view
         self._batch = (count,) if isinstance(env, WorkspaceVectorEnv) else ()
-        self._after = env.final_state if isinstance(env, WorkspaceVectorEnv) else simulator.states
         self._motion, actions = tuple(motion), simulator.actions
         self._setting = Setting(
             tuple(world),
@@ -111,6 +110,11 @@ class ContactGuard(Binds, Guard):
         allowed = self._new_masks()
         self._fill_masks(allowed)
         return allowed
+
+    @property
+    def _after(self) -> np.ndarray:
+        """Where the last step ended. Not kept here: joblib would store it as an array of its own."""
+        return self._env.final_state if isinstance(self._env, WorkspaceVectorEnv) else self._simulator.states
 
     def _new_masks(self) -> np.ndarray:
         return np.empty((len(self._before), len(self._simulator.actions.points)), bool)

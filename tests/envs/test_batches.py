@@ -84,6 +84,28 @@ def test_a_forked_process_and_a_copy_go_on_as_the_original_does(threads):
     child.join()
 
 
+@pytest.mark.filterwarnings("ignore::handrail.shield.ShieldWarning")
+@pytest.mark.parametrize("options", [{}, {"drift": 0.01}, {"possible_gains": (1, 2)}])
+def test_a_shield_that_joblib_stored_goes_on_as_the_original_does(options, tmp_path):
+    """joblib makes two arrays of one that is held in two places."""
+    envs = VectorShield(gym.make_vec("handrail/HWorkspace-v0", 8, **options), off_model="speculate")
+    envs.reset(seed=0)
+    envs.action_space.seed(0)
+    joblib.dump(envs, tmp_path / "envs")
+    np.testing.assert_equal(run(joblib.load(tmp_path / "envs")), run(envs))
+
+
+def test_an_array_that_compiled_code_holds_can_be_changed_but_not_replaced():
+    run(envs := started())
+    simulator = envs.unwrapped.simulator
+    with pytest.raises(AttributeError, match=r"states\[:\] ="):
+        simulator.states = simulator.states.copy()
+    simulator.states *= 0
+    simulator.states += (0.75, 2, np.pi / 2)
+    envs.step(np.zeros((COUNT, 3)))
+    assert np.mean((envs.unwrapped.state == (0.75, 2, np.pi / 2)).all(axis=1)) > 0.5
+
+
 def test_one_bad_action_moves_no_robot(threads):
     threads(3)
     envs, actions = started(), np.ones((COUNT, 3))
