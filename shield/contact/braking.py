@@ -1,7 +1,7 @@
 """The shield of a robot with inertia: it always owns a box of poses, clear of walls, that it can stay in.
 
 `braking` is the controller monitor of inertial.kyx. Its arguments are (x, v, V, d, b, c, a, lo, hi).
-The guarantee rests on `can_hold`, `move_within` and `keeps_to`. The rest only proposes boxes and actions.
+The guarantee rests on `can_hold` and `keeps_to`, and on every box lying within `box_reach`.
 """
 
 import math
