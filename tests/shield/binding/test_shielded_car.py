@@ -157,7 +157,9 @@ def test_a_correction_shows_in_the_frame():
 
 @pytest.mark.parametrize(("off_model", "crashes"), [("guard", False), ("speculate", True)])
 def test_on_the_h_speculation_lifts_the_shield_once_drift_shows(off_model, crashes):
-    env = Shield(gym.make("handrail/HWorkspace-v0", drift=0.001), off_model=off_model, off_model_reward=100)
+    drifting = gym.make("handrail/HWorkspace-v0", drift=0.001)
+    with pytest.warns(ShieldWarning, match="drift"):
+        env = Shield(drifting, off_model=off_model, off_model_reward=100)
     bare = gym.make("handrail/HWorkspace-v0", drift=0.001)
     for each in (env, bare):
         each.reset(seed=0, options={"state": (0.75, 1, 0)})
