@@ -35,6 +35,7 @@ _UNSHIELDED: Table = {
 _PENALTY: Table = {"holonomic": {"collision_penalty": 0.5}}
 _LAGRANGIAN: Table = {
     # A multiplier that grows before the robot has found the goal teaches it to avoid narrow places.
+    "holonomic": {"integral_gain": 0.03},
     "unicycle": {"integral_gain": 0.05},
     "inertial": {"integral_gain": 0.05},
     INTERSECTION: {"integral_gain": 0.3, "proportional_gain": 1.0},

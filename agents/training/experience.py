@@ -36,6 +36,7 @@ class RLSettings:
     envs: int = 64
     batch_size: int = 512
     rate: float = 2e-3
+    anneal: bool = False  # whether the rate falls to 0 over the second half
     gamma: float = 0.95
     hidden: tuple[int, ...] = (64, 64)
     activation: str = "relu"
@@ -48,6 +49,10 @@ class RLSettings:
         activation_named(self.activation)
         if self.gamma > 1 or min(self.hidden, default=0) < 1:
             raise ValueError("gamma must be at most 1, and hidden a list of positive sizes")
+
+    def rate_at(self, left: float) -> float:
+        """The learning rate with this share of training left. SB3's last step can take that below 0."""
+        return self.rate * (min(max(2 * left, 0), 1) if self.anneal else 1)
 
 
 @dataclass(frozen=True)

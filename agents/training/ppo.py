@@ -35,7 +35,6 @@ class PPOSettings(RLSettings):
     log_std_init: float = -0.5
     entropy: float = 0.0  # the weight of the entropy bonus
     sharpness: float = 0.0  # the spread of the first layer's initial weights on x and y; 0 keeps SB3's
-    anneal: bool = False  # whether the rate falls to 0 over the second half
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -62,7 +61,7 @@ def new_ppo(envs: VectorEnv, settings: PPOSettings, seed: int, algorithm: Any = 
     model = learner(
         "MlpPolicy",
         as_sb3(envs),
-        learning_rate=lambda left: settings.rate * (min(1, 2 * left) if settings.anneal else 1),
+        learning_rate=settings.rate_at,
         n_steps=settings.rollout,
         batch_size=settings.batch_size,
         n_epochs=settings.epochs,

@@ -29,6 +29,7 @@ class SACSettings(RLSettings):
 
     batch_size: int = 256
     rate: float = 3e-3
+    anneal: bool = True  # at a steady rate, the last network is now and then a poor one
     gamma: float = 0.97
     collision_penalty: float = 1.0
     gradient_steps: int = 2  # after each step of all the envs
@@ -75,7 +76,7 @@ def train_sac(
     model = SAC(
         "MlpPolicy",
         as_sb3(_Scored(recorder) if task.discrete else recorder),
-        learning_rate=settings.rate,
+        learning_rate=settings.rate_at,
         buffer_size=min(settings.buffer, settings.steps + settings.envs),
         learning_starts=settings.warm_up,
         batch_size=settings.batch_size,
