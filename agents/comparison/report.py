@@ -63,7 +63,9 @@ def _film(path: Path, methods: Mapping[str, Any], runs: Runs, task: Task) -> lis
         policy, training = load_policy(run.folder, task), run.training
         proof = training["certificate"] and proved_bound(training["certificate"]).replace("≤", "at most")
         bound = f"proved: {proof}" if proof else ""
-        caption = f"{count(training['collisions'])} collisions in training" if training["steps"] else bound
+        invariant = proof and training["certificate"]["status"] == "invariant"
+        learned = training["steps"] and not invariant
+        caption = f"{count(training['collisions'])} collisions in training" if learned else bound
         correction = method["settings"].get("correction", "project")
         panels.append(Panel(policy, method["shielded"], name, caption, correction))
         if name in stripped:
