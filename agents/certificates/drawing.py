@@ -1,6 +1,5 @@
 """The map of a certificate: from where the robot can collide, and how deeply."""
 
-import math
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -8,6 +7,7 @@ import shapely
 
 from handrail.agents.certificates.certificate import Certificate
 from handrail.agents.certificates.tree import CLOSED, OPEN, leaves
+from handrail.agents.rounding import rounded_up
 from handrail.envs.compiled import entry
 from handrail.envs.scene import Scene
 
@@ -67,9 +67,9 @@ def draw_certificate(certificate: Certificate, scene: Scene) -> "Figure":
 def bound_in_words(certificate: Certificate) -> str:
     """The bound is rounded up, so that the sentence is still true."""
     within = "one step" if certificate.steps == 1 else f"{certificate.steps} steps"
-    words = f"at most {math.ceil(certificate.max_penetration * 1e4) / 1e4:.4f} m into a wall within {within}"
+    words = f"at most {rounded_up(certificate.max_penetration, 4):.4f} m into a wall within {within}"
     if certificate.max_excess:
-        words += f", and q at most {math.ceil(certificate.max_excess * 1e3) / 10} % beyond its limits"
+        words += f", and q at most {rounded_up(certificate.max_excess, 1, 100)} % beyond its limits"
     return words
 
 

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from handrail.agents.rounding import rounded_up
+
 COLUMNS = (
     "Method",
     "Seeds",
@@ -68,7 +70,7 @@ def proved_bound(certificate: Mapping[str, Any]) -> str:
     if certificate["status"] == "invariant":
         return "never collides"
     depth, excess = (
-        f"≤ {math.ceil(1e4 * certificate['max_penetration']) / 10} mm",
+        f"≤ {rounded_up(certificate['max_penetration'], 1, 1000)} mm",
         certificate.get("max_excess"),
     )
-    return f"{depth}, q ≤ {math.ceil(1e3 * excess) / 10} % over" if excess else depth
+    return f"{depth}, q ≤ {rounded_up(excess, 1, 100)} % over" if excess else depth

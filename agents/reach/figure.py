@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from handrail.agents.reach.violations import ViolationBound
+from handrail.agents.rounding import rounded_up
 from handrail.envs import Scene
 from handrail.envs.plotting import plot_scene
 
@@ -36,9 +37,9 @@ def draw_reach_sets(scene: Scene, before: ViolationBound, after: ViolationBound)
             outlines, array=1000 * bound.depth[order], cmap="YlOrRd", norm=scale, linewidth=0
         )
         bottom.add_collection(depths)
-        title = f"Proved depth from safe states: at most {np.ceil(1e4 * bound.depth.max()) / 10} mm"
+        title = f"Proved depth from safe states: at most {rounded_up(bound.depth.max(), 1, 1000)} mm"
         if whole.low.shape[1] > 3:
-            title += f"\nq beyond its limits: at most {np.ceil(1e3 * whole.excess.max()) / 10} %"
+            title += f"\nq beyond its limits: at most {rounded_up(whole.excess.max(), 1, 100)} %"
         bottom.set_title(title)
     for axes in (*tops, *bottoms):
         plot_scene(axes, scene)
