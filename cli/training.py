@@ -77,16 +77,17 @@ def train(
 
 def _findings(run: Any) -> Iterator[str]:
     from handrail.agents.comparison.table import proved_bound
+    from handrail.agents.rounding import rounded_up
 
     training = run.training
     if training["steps"]:
         yield f"{training['collisions']:,} collisions in {training['steps']:,} training steps"
     if "history" in training:
         for when, test in (("before", training["history"][0]), ("after", training["history"][-1])):
-            depth, area = training[when]["max_depth"], training[when]["max_area"]
+            depth, area = (rounded_up(training[when][name], 4) for name in ("max_depth", "max_area"))
             yield (
                 f"{when} retraining: violating volume {test['violating_volume']:.3f}; "
-                f"proved at the end of a step: depth {depth:.3g} m, area {area:.3g} m²"
+                f"proved at the end of a step: depth {depth:g} m, area {area:g} m²"
             )
     if "return_before" in training:
         before, after = training["return_before"], training["return_after"]
