@@ -57,6 +57,7 @@ class Method(NamedTuple):
     train: Callable[..., Outcome]  # of the task, the settings, the seed and the progress
     defaults: Callable[[Task], Mapping[str, Any]]  # where they are not the settings'
     shielded: bool = False  # it trains behind the shield, and has the setting `correction`
+    weaned: bool = False  # it trains behind the shield in order to run without
     penalised: bool = False  # its `collision_penalty` is all that keeps it safe, and so is worth a sweep
     needs_workspace: bool = False  # it refuses a task that is not `certifiable`
 
@@ -124,6 +125,7 @@ METHODS = {
         lambda *job: Outcome(*train_certified_ppo(*job)),
         shield_penalty_defaults,
         shielded=True,
+        weaned=True,
         needs_workspace=True,
     ),
     "sac-shield": Method(ShieldedSACSettings, _online(train_sac), sac_defaults, shielded=True),

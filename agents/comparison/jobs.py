@@ -21,7 +21,7 @@ from handrail.agents.tasks import Task
 
 REPORTED_STARTS, TUNING_STARTS = 0, 1  # seeds of `held_out_starts`
 PATHS_KEPT, INTERVENTIONS_KEPT = 80, 10_000
-_ALONE = threading.Lock()  # runs share global random generators, so a process does one at a time
+_ALONE = threading.Lock()  # a worker with several threads does one run at a time, proof and all
 
 
 @dataclass(frozen=True)

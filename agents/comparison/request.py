@@ -20,7 +20,6 @@ from handrail.agents.tasks import Task
 from handrail.shield import VectorShield
 
 ABLATED = "ppo-shield"
-WEANED = "ppo-certified"  # it learns behind the shield, in order to run without
 MOST_SEEDS, MOST_EPISODES = 1000, 100_000
 TUNING_OFFSET = 1_000_000  # from the first reported seed to the first tuning seed
 
@@ -125,7 +124,7 @@ class Request:
             method=method,
             seeds=[(self.seed + k) % 2**32 for k in range(count)],
             settings=settings,
-            shielded=METHODS[method].shielded and method != WEANED,
+            shielded=METHODS[method].shielded and not METHODS[method].weaned,
             penalised=penalised,
             penalties=penalties,
             tuning_seeds=[(self.seed + TUNING_OFFSET + k) % 2**32 for k in range(tuning)],

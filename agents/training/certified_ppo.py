@@ -4,7 +4,12 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from handrail.agents.certificates import Certificate
-from handrail.agents.certificates.training import CertifiedSettings, certified_defaults, train_certified
+from handrail.agents.certificates.training import (
+    TRIAL_EPISODES,
+    CertifiedSettings,
+    certified_defaults,
+    train_certified,
+)
 from handrail.agents.evaluation import evaluate
 from handrail.agents.policy import Policy, certifiable
 from handrail.agents.progress import Progress, no_progress
@@ -13,7 +18,6 @@ from handrail.agents.training.reliance import ShieldPenaltySettings, train_shiel
 from handrail.envs import CustomDynamics
 from handrail.envs.simulator import random_starts
 
-TRIAL_EPISODES = 1000
 _TUNING = ("rounds", "anchor", "repairs", "seconds")
 
 
