@@ -10,14 +10,21 @@ if TYPE_CHECKING:
 Arrival = Annotated[
     bool, typer.Option("--arrival", help="Prove from which starts it reaches the goal with no collision.")
 ]
-Margin = Annotated[float, typer.Option(help="With --arrival: the metres to keep from every wall.")]
+Margin = Annotated[
+    float, typer.Option(metavar="METRES", help="With --arrival: the metres to keep from every wall.")
+]
 PoseError = Annotated[
     tuple[float, float],
     typer.Option(metavar="M RAD", help="With --arrival: how far off the pose that the policy sees may be."),
 ]
 FailBelow = Annotated[
     float | None,
-    typer.Option(min=0, max=1, help="Exit with 1 unless arrival is proved from this share of the starts."),
+    typer.Option(
+        metavar="SHARE",
+        min=0,
+        max=1,
+        help="Exit with 1 unless arrival is proved from this share of the starts.",
+    ),
 ]
 
 

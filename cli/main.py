@@ -9,22 +9,23 @@ import typer
 
 from handrail.cli.commands import certificates, compare, experiment, export, logic, play, scene, training
 from handrail.cli.exits import SUMMARY, exit_code_of
+from handrail.cli.help import PlainCommand
 from handrail.cli.notices import report_compiling
 
 # Plain help, as the boxed kind shows each flag as if it took a value.
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-app.command()(compare.demo)
-app.command()(compare.compare)
-app.command()(training.train)
-app.command()(certificates.certify)
-app.command()(certificates.check)
-app.command()(logic.prove)
-app.command()(logic.monitor)
-app.command()(export.export)
-app.command()(play.play)
-app.command()(scene.scene)
+app.command(cls=PlainCommand)(compare.demo)
+app.command(cls=PlainCommand)(compare.compare)
+app.command(cls=PlainCommand)(training.train)
+app.command(cls=PlainCommand)(certificates.certify)
+app.command(cls=PlainCommand)(certificates.check)
+app.command(cls=PlainCommand)(logic.prove)
+app.command(cls=PlainCommand)(logic.monitor)
+app.command(cls=PlainCommand)(export.export)
+app.command(cls=PlainCommand)(play.play)
+app.command(cls=PlainCommand)(scene.scene)
 app.add_typer(experiment.app, name="experiment")
 
 

@@ -10,35 +10,49 @@ import typer
 if TYPE_CHECKING:
     from handrail.agents.policies import Task
 
-Out = Annotated[Path, typer.Option(help="A new folder for the results.")]
+Out = Annotated[Path, typer.Option(metavar="FOLDER", help="A new folder for the results.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the run that the folder holds.")]
-Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds all randomness.")]
+Seed = Annotated[int, typer.Option(metavar="N", min=0, max=2**32 - 1, help="Seeds all randomness.")]
 SceneFile = Annotated[
     Path | None,
-    typer.Option(help="A scene, with any dynamics that it states. Default: a policy's, or the H."),
+    typer.Option(
+        metavar="SCENE",
+        help="A scene's name or file, with any dynamics that it states. "
+        "Default: a policy's, or the H-shaped room.",
+    ),
 ]
 DynamicsName = Annotated[
     str | None,
-    typer.Option(help="holonomic, unicycle or inertial. Default: the scene's, or else a policy's."),
+    typer.Option(
+        metavar="NAME", help="holonomic, unicycle or inertial. Default: the scene's, or else a policy's."
+    ),
 ]
 Disturbance = Annotated[
-    float | None, typer.Option(help="Each action of a robot is scaled by up to 1 ± this. For the car, m/s².")
+    float | None,
+    typer.Option(
+        metavar="BOUND", help="Each action of a robot is scaled by up to 1 ± this. For the car, m/s²."
+    ),
 ]
 EnvName = Annotated[
     str,
     typer.Option(
-        metavar="ID", help="workspace, car, intersection, or any env that reports a cost: ID or MODULE:ID."
+        metavar="ID",
+        help="workspace, navigation, car, intersection, or any env that reports a cost: ID or MODULE:ID.",
     ),
 ]
 EnvBinding = Annotated[
-    Path | None, typer.Option("--binding", help="The binding file that gives your env a shield.")
+    Path | None,
+    typer.Option("--binding", metavar="FILE", help="The binding file that gives your env a shield."),
 ]
 EnvOptions = Annotated[
     list[str] | None,
     typer.Option("--env-option", metavar="NAME=VALUE", help="An option of the env, such as discrete=true."),
 ]
 Changes = Annotated[
-    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change a setting. The value is YAML.")
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="NAME=VALUE", help="Change a setting, such as steps=4096. The value is YAML."
+    ),
 ]
 
 

@@ -19,24 +19,36 @@ Source = Annotated[
     str, typer.Argument(metavar="POLICY", help="A shipped name, a run folder, an ONNX file or an SB3 zip.")
 ]
 OtherScene = Annotated[
-    Path | None, typer.Option(help="A scene, with any dynamics that it states. Default: the policy's.")
+    Path | None,
+    typer.Option(metavar="SCENE", help="A scene, with any dynamics that it states. Default: the policy's."),
 ]
 OtherDynamics = Annotated[
     str | None,
-    typer.Option(help="holonomic, unicycle or inertial. By default the scene's, or else the policy's."),
+    typer.Option(
+        metavar="NAME", help="holonomic, unicycle or inertial. By default the scene's, or else the policy's."
+    ),
 ]
 OtherDisturbance = Annotated[
-    float | None, typer.Option(help="In place of any other: actions scale by 1 ± this.")
+    float | None,
+    typer.Option(
+        metavar="SHARE", help="Each action is scaled by up to 1 ± this. Default: the scene's or policy's."
+    ),
 ]
-Normalize = Annotated[Path | None, typer.Option(help="The VecNormalize file of an SB3 zip.")]
-Threads = Annotated[int | None, typer.Option(min=1, help="By default, one for each core.")]
+Normalize = Annotated[Path | None, typer.Option(metavar="FILE", help="The VecNormalize file of an SB3 zip.")]
+Threads = Annotated[int | None, typer.Option(metavar="N", min=1, help="By default, one for each core.")]
 FailAbove = Annotated[
     float | None,
-    typer.Option(min=0, help="Exit with 1 if the bound is above these metres, or q may leave its limits."),
+    typer.Option(
+        metavar="METRES",
+        min=0,
+        help="Exit with 1 if the proved depth is more, or a velocity may pass its limit.",
+    ),
 ]
 ModelBinding = Annotated[
     Path | None,
-    typer.Option("--binding", help="A binding file: certify against its model, not against walls."),
+    typer.Option(
+        "--binding", metavar="FILE", help="A binding file: certify against its model, not against walls."
+    ),
 ]
 BoundEnv = Annotated[
     str | None,
@@ -51,23 +63,32 @@ def certify(
     env: BoundEnv = None,
     env_options: EnvOptions = None,
     precision: Annotated[
-        str, typer.Option(help="With --binding: of the run, float32 or float64.")
+        str,
+        typer.Option(metavar="TYPE", help="With --binding: whether the network runs in float32 or float64."),
     ] = "float32",
     scene: OtherScene = None,
     dynamics: OtherDynamics = None,
     disturbance: OtherDisturbance = None,
-    seconds: Annotated[float, typer.Option(help="Then return the sound bound reached so far.")] = 60.0,
+    seconds: Annotated[
+        float, typer.Option(metavar="SECONDS", help="When to stop, and give what is proved so far.")
+    ] = 60.0,
     steps: Annotated[
-        int | None, typer.Option(help="Bound the penetration over this many (1), or arrive within them.")
+        int | None,
+        typer.Option(
+            metavar="N", help="Bound the depth over this many steps (default: 1), or arrive within them."
+        ),
     ] = None,
-    tolerance: Annotated[float, typer.Option(help="Stop this many metres above a collision found.")] = 0.002,
+    tolerance: Annotated[
+        float, typer.Option(metavar="METRES", help="Stop once the bound is this close to a real collision.")
+    ] = 0.002,
     fail_above: FailAbove = None,
     arrival: arrivals.Arrival = False,
     margin: arrivals.Margin = 0.0,
     pose_error: arrivals.PoseError = (0.0, 0.0),
     fail_below: arrivals.FailBelow = None,
     out: Annotated[
-        Path | None, typer.Option(help="A folder or .json file for the certificate and its map (.png).")
+        Path | None,
+        typer.Option(metavar="PATH", help="A folder or .json file for the certificate and its map (.png)."),
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an existing certificate.")] = False,
     normalize: Normalize = None,
@@ -76,7 +97,7 @@ def certify(
 ) -> None:
     """Prove that a policy never collides, or bound how deeply it can; or prove that it arrives.
 
-    With --binding, prove that the monitor of that model passes its every action.
+    With --binding, prove that the shield of that model would never change its action.
 
     The certificate goes beside the policy, unless that is a shipped one or has one already. Its name
     holds any scene, dynamics, disturbance or normalisation that is given.
@@ -123,12 +144,16 @@ def certify(
 def check(
     source: Source,
     certificate: Annotated[
-        Path | None, typer.Option(help="Its file or folder. By default it is beside the policy.")
+        Path | None,
+        typer.Option(metavar="PATH", help="Its file or folder. By default it is beside the policy."),
     ] = None,
     binding: ModelBinding = None,
     env: BoundEnv = None,
     env_options: EnvOptions = None,
-    precision: Annotated[str | None, typer.Option(help="With --binding: the run that it must cover.")] = None,
+    precision: Annotated[
+        str | None,
+        typer.Option(metavar="TYPE", help="With --binding: require a proof for float32 or for float64."),
+    ] = None,
     scene: OtherScene = None,
     dynamics: OtherDynamics = None,
     disturbance: OtherDisturbance = None,

@@ -24,11 +24,11 @@ from handrail.cli.options import (
 
 DEFAULT_METHODS = "ppo-shield,ppo-shield-penalty,ppo-penalty,ppo-lagrangian"
 ComparisonFolder = Annotated[
-    Path, typer.Option(help="A folder for the results. The same command resumes in it.")
+    Path, typer.Option(metavar="FOLDER", help="A folder for the results. The same command resumes in it.")
 ]
 Discard = Annotated[bool, typer.Option("--overwrite", help="Discard the comparison that the folder holds.")]
-FirstSeed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The first seed.")]
-Jobs = Annotated[int | None, typer.Option(min=1, help="Runs at once. Default: one a core.")]
+FirstSeed = Annotated[int, typer.Option(metavar="N", min=0, max=2**32 - 1, help="The first seed.")]
+Jobs = Annotated[int | None, typer.Option(metavar="N", min=1, help="Runs at once. Default: one a core.")]
 
 
 def _option(text: str, *names: str, **options: Any) -> Any:
@@ -41,7 +41,7 @@ def demo(
     jobs: Jobs = None,
     overwrite: Discard = False,
 ) -> None:
-    """Compare six ways to steer a robot through an H-shaped room, in a few minutes.
+    """Compare seven ways to steer a robot through an H-shaped room, in a few minutes.
 
     Example: handrail demo --out runs/demo
     """
@@ -56,13 +56,16 @@ def compare(
         str | None,
         _option(
             "Ours by name, and yours as MODULE:FUNCTION. sac-shield:3 gives that one three seeds. "
-            f"Default: {DEFAULT_METHODS}, less the first two if there is no shield."
+            f"Default: {DEFAULT_METHODS}, less the first two if there is no shield.",
+            metavar="LIST",
         ),
     ] = None,
-    seeds: Annotated[int, _option("Runs of each method.", min=1)] = 5,
+    seeds: Annotated[int, _option("Runs of each method.", metavar="N", min=1)] = 5,
     seed: FirstSeed = 0,
-    steps: Annotated[int | None, _option("Env steps for each RL run. Default: the task's.", min=1)] = None,
-    episodes: Annotated[int, _option("Held-out starts.", min=1)] = 1000,
+    steps: Annotated[
+        int | None, _option("Env steps for each RL run. Default: the task's.", metavar="N", min=1)
+    ] = None,
+    episodes: Annotated[int, _option("Held-out starts.", metavar="N", min=1)] = 1000,
     env: EnvName = "workspace",
     binding: EnvBinding = None,
     scene: SceneFile = None,
@@ -75,11 +78,16 @@ def compare(
             "Change a setting of all methods that have it, or of one.", "--set", metavar="[METHOD.]NAME=VALUE"
         ),
     ] = None,
-    penalties: Annotated[str, _option("Collision penalties to sweep, or none.")] = "0,0.2,0.5,1,2,5",
+    penalties: Annotated[
+        str, _option("Collision penalties to sweep, or none.", metavar="LIST")
+    ] = "0,0.2,0.5,1,2,5",
     tuning_seeds: Annotated[
-        int | None, _option("Runs for each penalty. Default: 2, or 1 beside up to three seeds.", min=1)
+        int | None,
+        _option("Runs for each penalty. Default: 2, or 1 beside up to three seeds.", metavar="N", min=1),
     ] = None,
-    corrections: Annotated[str, _option("Ablate ppo-shield, such as project,replace,sample,mask:3.")] = "",
+    corrections: Annotated[
+        str, _option("Also run ppo-shield with each of these, such as replace,sample,mask:3.", metavar="LIST")
+    ] = "",
     policies: Annotated[
         list[str] | None,
         _option(
@@ -95,7 +103,9 @@ def compare(
             metavar="NAME[=HOW]",
         ),
     ] = None,
-    proof_work: Annotated[int, _option("Cells of work for each certificate.", min=0)] = 250_000,
+    proof_work: Annotated[
+        int, _option("How many boxes of states each proof may try.", metavar="N", min=0)
+    ] = 250_000,
     jobs: Jobs = None,
     scheduler: Annotated[str | None, _option("Run on this Dask cluster.", metavar="ADDRESS")] = None,
     overwrite: Discard = False,
@@ -195,8 +205,11 @@ def _show(out: Path, results: dict[str, Any]) -> None:
     say(f"{name}: {text}." for name, text in introductions(methods).items())
     print_table(*table_of(methods))
     proved = any(method["certificate"] for method in methods.values())
-    note = " A proved depth is the farthest that one step can go into a wall." * proved
-    print(f"\nMeans over seeds, of {results['episodes']:,} episodes each.{note}")
+    print(f"\nThese are means over seeds, of {results['episodes']:,} test episodes each.")
+    if any(method["shield_on"]["interventions_per_episode"] is not None for method in methods.values()):
+        print("Each policy ran with the shield off and on. An intervention is an action that it changed.")
+    if proved:
+        print("A proved depth is the farthest that one step from any safe start can go into a wall.")
     if any(len(method["seeds"]) > 1 for method in methods.values()):
         print("Below, brackets follow the mean of the middle half of the seeds, and hold its 95% interval.")
     print()

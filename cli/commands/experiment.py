@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from handrail.cli.exits import delivering
+from handrail.cli.help import PlainCommand
 from handrail.cli.options import Changes, Out, Overwrite, Seed, parse_changes
 
 app = typer.Typer(no_args_is_help=True)
@@ -21,12 +22,16 @@ def about() -> None:
     """
 
 
-@app.command()
+@app.command(cls=PlainCommand)
 def jsc(
     out: Out,
-    studies: Annotated[str, typer.Option(help="Which to run, with commas.")] = "car-q,car-ppo,h-ppo",
-    seeds: Annotated[int, typer.Option(min=1, help="Runs of each case.")] = 3,
-    steps: Annotated[int | None, typer.Option(min=1, help="Steps a run, in place of the study's.")] = None,
+    studies: Annotated[
+        str, typer.Option(metavar="LIST", help="Which to run, with commas.")
+    ] = "car-q,car-ppo,h-ppo",
+    seeds: Annotated[int, typer.Option(metavar="N", min=1, help="Runs of each case.")] = 3,
+    steps: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Steps a run, in place of the study's.")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Learn under rising faults with no shield, a guard, speculation and the off-model reward.
@@ -56,12 +61,16 @@ def jsc(
         print(out / name)
 
 
-@app.command()
+@app.command(cls=PlainCommand)
 def mu(
     out: Out,
-    studies: Annotated[str, typer.Option(help="Which to run, with commas.")] = "intersection,car",
-    seeds: Annotated[int, typer.Option(min=1, help="Runs of each case.")] = 10,
-    steps: Annotated[int | None, typer.Option(min=1, help="Steps a run, in place of the default.")] = None,
+    studies: Annotated[
+        str, typer.Option(metavar="LIST", help="Which to run, with commas.")
+    ] = "intersection,car",
+    seeds: Annotated[int, typer.Option(metavar="N", min=1, help="Runs of each case.")] = 10,
+    steps: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Steps a run, in place of the default.")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Learn behind one model, all of them, μ-learning, active experiments and model updates.
@@ -93,7 +102,7 @@ def mu(
         print(out / name)
 
 
-@app.command()
+@app.command(cls=PlainCommand)
 def grace(out: Out, seed: Seed = 0, changes: Changes = None, overwrite: Overwrite = False) -> None:
     """Train three networks gracefully, as in Failing with Grace: 500 trajectories and 50 epochs.
 
@@ -127,24 +136,26 @@ def grace(out: Out, seed: Seed = 0, changes: Changes = None, overwrite: Overwrit
     print(f"\nThe paper's uniform grid has {record['uniform_grid']:,} cells.\n{out / 'grace.png'}")
 
 
-@app.command()
+@app.command(cls=PlainCommand)
 def barn(
     folder: Annotated[
-        Path, typer.Argument(help="It holds BARN's worlds and paths, or a tar archive of them.")
+        Path,
+        typer.Argument(metavar="FOLDER", help="It holds BARN's worlds and paths, or a tar archive of them."),
     ],
     policy: Annotated[
-        str, typer.Option(help="A shipped name, run folder, ONNX file or SB3 zip.")
+        str, typer.Option(metavar="POLICY", help="A shipped name, run folder, ONNX file or SB3 zip.")
     ] = "navigator",
     worlds: Annotated[
-        str, typer.Option(help="test (the multiples of 6), others, all, or numbers with commas.")
+        str,
+        typer.Option(metavar="WHICH", help="test (the multiples of 6), others, all, or numbers with commas."),
     ] = "test",
-    trials: Annotated[int, typer.Option(min=1, help="Episodes in each world.")] = 10,
+    trials: Annotated[int, typer.Option(metavar="N", min=1, help="Episodes in each world.")] = 10,
     shield: Annotated[
         bool | None,
         typer.Option("--shield/--no-shield", help="Filter the actions. Default: as the policy records."),
     ] = None,
     seed: Seed = 0,
-    out: Annotated[Path | None, typer.Option(help="A new folder for results.json.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FOLDER", help="A new folder for results.json.")] = None,
     overwrite: Overwrite = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the results as one line of JSON.")] = False,
 ) -> None:

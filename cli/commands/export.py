@@ -13,16 +13,22 @@ class FloatType(StrEnum):
 
 
 def export(
-    binding: Annotated[Path, typer.Option(help="A binding file, which names a model.")],
-    out: Annotated[Path, typer.Option(help="The folder for monitor.c and monitor.h.")],
+    binding: Annotated[Path, typer.Option(metavar="FILE", help="A binding file, which names a model.")],
+    out: Annotated[Path, typer.Option(metavar="FOLDER", help="The folder for monitor.c and monitor.h.")],
     policy: Annotated[
-        Path | None, typer.Argument(help="A run folder, an ONNX file or a Stable-Baselines3 zip.")
+        Path | None,
+        typer.Argument(metavar="POLICY", help="A run folder, an ONNX file or a Stable-Baselines3 zip."),
     ] = None,
     precision: Annotated[
         FloatType | None,
-        typer.Option(help="The type of the env's observations and actions. Default: the stricter for each."),
+        typer.Option(
+            metavar="float32|float64",
+            help="The type of the env's observations and actions. Default: the stricter for each.",
+        ),
     ] = None,
-    normalize: Annotated[Path | None, typer.Option(help="The VecNormalize file of a zip.")] = None,
+    normalize: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The VecNormalize file of a zip.")
+    ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier export.")] = False,
 ) -> None:
     """Write a proved model's controller monitor, and a policy if given, as C99.

@@ -11,16 +11,19 @@ if TYPE_CHECKING:
     from handrail.shield.logic import Model
 
 File = Annotated[
-    Path, typer.Argument(help="A KeYmaera X model file, or a shipped model's name, such as car.")
+    Path,
+    typer.Argument(metavar="FILE", help="A KeYmaera X model file, or a shipped model's name, such as car."),
 ]
-EntryName = Annotated[str | None, typer.Option(help="Only the entries whose name contains this.")]
+EntryName = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="Only the entries whose name contains this.")
+]
 AsJsonLines = Annotated[bool, typer.Option("--json", help="One line of JSON for each entry.")]
 _COLOURS = {"proved": "green", "vacuous": "red", "refuted": "red", "unknown": "yellow"}
 
 
 def prove(
     file: File,
-    timeout: Annotated[float, typer.Option(help="Seconds for each entry.")] = 10,
+    timeout: Annotated[float, typer.Option(metavar="SECONDS", help="Seconds for each entry.")] = 10,
     entry: EntryName = None,
     as_json: AsJsonLines = False,
     check: Annotated[bool, typer.Option("--check", help="Exit with 1 unless every entry is proved.")] = False,
@@ -58,7 +61,9 @@ def prove(
 def monitor(
     file: File,
     entry: EntryName = None,
-    hide: Annotated[str, typer.Option(help="Variables not seen after a step, such as d,t.")] = "",
+    hide: Annotated[
+        str, typer.Option(metavar="LIST", help="Variables not seen after a step, such as d,t.")
+    ] = "",
     full: Annotated[bool, typer.Option("--full", help="Print long monitors as they are compiled.")] = False,
 ) -> None:
     """Print each entry's controller, model and quantitative monitors.

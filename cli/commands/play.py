@@ -11,15 +11,20 @@ from handrail.cli.options import Disturbance, DynamicsName, EnvBinding, EnvOptio
 
 def play(
     policy: Annotated[
-        str | None, typer.Argument(help="A shipped name, run folder, ONNX file or SB3 zip; or 'random'.")
+        str | None,
+        typer.Argument(
+            metavar="POLICY", help="A shipped name, run folder, ONNX file or SB3 zip; or 'random'."
+        ),
     ] = None,
     shield: Annotated[
         bool | None,
         typer.Option("--shield/--no-shield", help="Filter the actions. Default: as the policy records."),
     ] = None,
-    video: Annotated[Path | None, typer.Option(help="Record a .gif or .mp4, with no window.")] = None,
+    video: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Record a .gif or .mp4, with no window.")
+    ] = None,
     episodes: Annotated[
-        int | None, typer.Option(min=1, help="Default: 3 in a video, else until you quit.")
+        int | None, typer.Option(metavar="N", min=1, help="Default: 3 in a video, else until you quit.")
     ] = None,
     seed: Seed = 0,
     env_name: Annotated[
@@ -82,7 +87,7 @@ def play(
             outcome = "collision" if cost else "goal" if info.get("is_success") else "out of time"
             outcome = outcome if cost or "is_success" in info else "no collision"
             changed = f", {info['episode_interventions']} of them changed by the shield" if shield else ""
-            print(f"episode {episode + 1}: {outcome} after {steps} steps{changed}")
+            print(f"episode {episode + 1}: {outcome} after {steps} step{'s' * (steps != 1)}{changed}")
 
     with env:
         if video:

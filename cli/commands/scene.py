@@ -13,13 +13,18 @@ def scene(
     file: Annotated[
         Path,
         typer.Argument(
-            help="A scene file, a Dynobench problem, a ROS map, a Gazebo world or a shipped scene's name."
+            metavar="FILE",
+            help="A scene file, a Dynobench problem, a ROS map, a Gazebo world or a shipped scene's name.",
         ),
     ],
-    out: Annotated[Path | None, typer.Option(help="The picture. By default NAME-scene.png, here.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The picture. By default NAME-scene.png, here.")
+    ] = None,
     save: Annotated[
         Path | None,
-        typer.Option(help="Write a scene file: one to edit for a map or a world, else the polygons."),
+        typer.Option(
+            metavar="FILE", help="Write a scene file: one to edit for a map or a world, else the polygons."
+        ),
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace files that exist.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one line of JSON.")] = False,

@@ -30,11 +30,12 @@ def train(
     method: Annotated[
         str,
         typer.Argument(
+            metavar="METHOD",
             help="ppo-shield, ppo-shield-penalty, ppo-certified, ppo-penalty, ppo-lagrangian, sac-shield, "
-            "sac-penalty, imitation, graceful, certified or certified-arrival."
+            "sac-penalty, imitation, graceful, certified or certified-arrival.",
         ),
     ],
-    out: Annotated[Path | None, typer.Option(help="A new folder for the results.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FOLDER", help="A new folder for the results.")] = None,
     seed: Seed = 0,
     env: EnvName = "workspace",
     binding: EnvBinding = None,
@@ -51,7 +52,9 @@ def train(
         bool, typer.Option("--arrival", help="With `certified`: train for a proof that it reaches the goal.")
     ] = False,
     overwrite: Overwrite = False,
-    tensorboard: Annotated[Path | None, typer.Option(help="A folder for the logs of PPO or SAC.")] = None,
+    tensorboard: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="A folder for the logs of PPO or SAC.")
+    ] = None,
     list_settings: Annotated[
         bool, typer.Option("--list-settings", help="Train nothing; list what --set takes, for this task.")
     ] = False,

@@ -51,6 +51,8 @@ def test_help_explains_every_option_and_has_an_example_that_parses(name, run):
     code, out, _ = run(*name.split(), "--help")
     assert code == 0 and "Example: handrail" in out
     assert [it.name for it in COMMANDS[name].params if not it.help] == []
+    assert re.findall(r"<[a-z][^>]*>|{\w+}", out) == []  # Python's types, as in `--seed <int range>`
+    assert [it.name for it in COMMANDS[name].params if not (it.metavar or getattr(it, "is_flag", 0))] == []
     words = example(name)
     assert words[: len(name.split())] == name.split()
     leaf = next(it for it in LEAVES if it.split() == words[: len(it.split())])
@@ -81,8 +83,9 @@ def test_a_mistake_gets_one_line_that_names_it_and_leaves_nothing_behind(name, r
 
 
 def test_the_manual_lists_every_command():
-    page = (Path(__file__).parents[2] / "docs/commands.md").read_text(encoding="utf-8")
-    assert [name for name in LEAVES if f"| `handrail {name}" not in page] == []
+    pages = {it.name: it.read_text(encoding="utf-8") for it in Path(__file__).parents[2].glob("docs/*.md")}
+    assert [name for name in LEAVES if f"| `handrail {name.split()[0]}`" not in pages["commands.md"]] == []
+    assert [name for name in LEAVES if f"handrail {name}" not in "".join(pages.values())] == []
 
 
 def test_version(run):
