@@ -70,7 +70,7 @@ def caveats(results: Mapping[str, Any]) -> Iterator[str]:
     if budgets and (modelled := [name for name, it in methods.items() if it["method"] in planners]):
         yield (
             f"Training {_listed(modelled)} simulates the robot from the map, with no shield. "
-            "That counts as neither steps nor collisions."
+            "That counts as neither env steps nor collisions."
         )
     for name, it in methods.items():
         if it["collision_rate"] > (limit := it["settings"].get("cost_limit", 1)):
@@ -116,11 +116,11 @@ def verdict(first: Mapping[str, Any], second: Mapping[str, Any]) -> str:
 def _training(methods: Methods) -> Iterator[str]:
     learners = {name: it for name, it in methods.items() if it["training"]["steps"]}
     if clean := [name for name, it in learners.items() if not it["training_collisions"]]:
-        yield f"{_listed(clean)} had no collision in any training run."
+        yield f"{_listed(clean)} never collided while learning."
     rest = sorted((it["training_collisions"], name) for name, it in learners.items() if name not in clean)
     if rest:
         collided = _listed([f"{name} collided {count(n)} times" for n, name in rest])
-        yield f"While learning, in an average run, {collided}."
+        yield f"In an average training run, {collided}."
 
 
 def _earnings(methods: Methods) -> Iterator[str]:
@@ -163,7 +163,7 @@ def _success(methods: Methods) -> Iterator[str]:
     if pair[1:]:
         yield verdict(*(rates[name] for name in pair))
     if others := [name for name in ranked if name not in {*pair, *shielded, *baselines}]:
-        yield f"The best of the rest, {best(others)}," if others[1:] else others[0]
+        yield f"The best of the other methods, {best(others)}," if others[1:] else others[0]
         yield f"succeeds in {shown(others[0])}."
     for name, rate in rates.items():
         if rate["iqm"] > rate["mean"] + HIDDEN:
@@ -193,7 +193,7 @@ def _unshielded(methods: Methods, episodes: int) -> Iterator[str]:
 def _proved(methods: Methods) -> Iterator[str]:
     certified = {name: it for name, it in methods.items() if it["certificate"]}
     if safe := [name for name, it in certified.items() if it["invariant_seeds"] == len(it["seeds"])]:
-        yield f"It is proved that {_listed(safe)} can never collide, even with no shield."
+        yield f"It is proved that {_listed(safe)} can never collide from a safe start, even with no shield."
     for name, it in methods.items():
         if share := it.get("arrival_share"):
             yield f"From about {percent(share)} of all safe starts at rest, it is proved that {name} reaches"
@@ -210,12 +210,12 @@ def _proved(methods: Methods) -> Iterator[str]:
     if bounds:
         depths = {name: rounded_up(it["max_penetration"], 1, 1000) for name, it in bounds.items()}
         best = [name for name, depth in depths.items() if depth == min(depths.values())]
-        yield f"{'Some others have' if safe else 'There is'} only a proved limit on how bad a crash can be."
+        yield f"For {_listed(list(bounds))}, a proof limits how deep a collision can be."
         if best[1:]:
             yield f"The smallest is a tie between {_listed(best)}: one step goes at most"
             yield f"{depths[best[0]]} mm into a wall."
         else:
-            yield f"{'The smallest is that of' if len(bounds) > 1 else 'It is for'} {best[0]}: one step"
+            yield f"The smallest is that of {best[0]}: one step" if len(bounds) > 1 else "One step"
             yield f"goes at most {depth_in_words(bounds[best[0]])}."
     if trivial := [name for name, it in rest.items() if name not in bounds and not it.get("arrival_share")]:
         yield f"For {_listed(trivial)}, nothing proved: the limit found is just the length of a step,"

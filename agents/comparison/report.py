@@ -26,7 +26,7 @@ from handrail.agents.comparison.plan import Plan, folder_name
 from handrail.agents.comparison.results import results_of
 from handrail.agents.comparison.spreadsheets import curves_csv, runs_csv, summary_csv
 from handrail.agents.comparison.stored import Runs, StoredRun, reported_runs
-from handrail.agents.comparison.table import count, proof_in_words
+from handrail.agents.comparison.table import count, percent, proof_in_words
 from handrail.agents.comparison.video import Panel, side_by_side
 from handrail.agents.policies import Task, load_policy
 from handrail.agents.runs import stamped
@@ -89,6 +89,8 @@ def _film(methods: Mapping[str, Any], runs: Runs, task: Task) -> tuple[list[str]
         policy, training = load_policy(run.folder, task), run.training
         bound = proof_in_words(run.certificate) if run.certificate else ""
         invariant = run.certificate and run.certificate["status"] == "invariant"
+        if not invariant and (share := method["runs"][0]["arrival_share"]):
+            bound = f"proved: arrives from about {percent(share)} of starts"
         learned = training["steps"] and not invariant
         caption = f"{count(training['collisions'])} collisions in training" if learned else bound
         panels.append(Panel(policy, method["shielded"], name, caption))
