@@ -34,13 +34,13 @@ plugins:
 nav:
   - Home: README.md
   - docs/tutorial.md
-  - docs/highway.md
   - docs/glossary.md
   - docs/guarantees.md
   - Envs: [docs/environments.md, docs/workspace.md, docs/navigation.md, docs/people.md, docs/car.md, docs/intersection.md]
   - Your robot: [docs/scenes.md, docs/robots.md, docs/dynamics.md]
   - Shields:
-      [docs/shield.md, docs/filter.md, docs/binding.md, docs/models.md, docs/mu-learning.md, docs/export.md]
+      [docs/shield.md, docs/filter.md, docs/binding.md, docs/models.md, docs/mu-learning.md, docs/export.md,
+       docs/highway.md]
   - Learning: [docs/training.md, docs/graceful.md, docs/comparing.md, docs/barn.md]
   - Certificates: [docs/certificates.md, docs/arrival.md, docs/model-certificates.md, docs/networks.md]
   - Look-up: [docs/reference.md, docs/commands.md, docs/formats.md, docs/figures.md, CHANGELOG.md]

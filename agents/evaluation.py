@@ -42,7 +42,7 @@ class Episodes:
 
     @cached_property
     def penetration(self) -> np.ndarray:
-        """The metres that the robot got into a wall along its colliding step, and 0 if it had none."""
+        """The metres that the robot got into a wall, at 16 times along its colliding step; or else 0."""
         from handrail.agents.certificates.kernel.replay import deepen
         from handrail.agents.reach.footprints import obstacles_of
 

@@ -1,6 +1,6 @@
 """The width of `Network.bounds` beside auto_LiRPA's CROWN, and the allowances for float32 rounding.
 
-python -m benchmarks.bounds [--peers FOLDER]    the widths; docs/figures.md says how to make the folder
+python -m benchmarks.bounds [--peers FOLDER]    the widths; speed/peers says how to make the folder
 python -m benchmarks.bounds --rounding          the float32 error of each runtime's activations
 """
 

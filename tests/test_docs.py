@@ -1,6 +1,7 @@
 """The manual, held to the code. Every page is found by itself, and these conventions apply to it:
 
-- Its `python` blocks run in order, in one namespace, in a folder that holds only a copy of examples/.
+- Its `python` blocks run in order, in one namespace, in a folder that holds only a copy of examples/. Those
+  of the README each run alone.
 - A block whose first line is a comment with a file's name, as in `# lab.yaml`, is written to that file.
 - `print(x)  # -> text` must print that text. In a `console` block, a command that is shown with output is run
   and must give it. In both, `...` stands for anything.
@@ -18,11 +19,14 @@ from functools import cache
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+import gymnasium as gym
 import pytest
 import typer
+import yaml
 from markdown_it import MarkdownIt
 from typer.testing import CliRunner
 
+import handrail.envs  # noqa: F401
 from handrail.cli.main import app
 
 ROOT = Path(__file__).parents[1]
@@ -70,13 +74,16 @@ def run_console(block):
         assert fits(stated, real), f"handrail {command} prints {real}"
 
 
-def run_page(page, folder):
+def run_page(page, folder, alone=False):
+    """Returns the names that the page defines. With `alone`, no block sees those of another."""
     shutil.copytree(ROOT / "examples", folder / "examples")
     scope = {"__name__": "__main__"}
     with contextlib.chdir(folder):
         for block in blocks(page):
             if block.info == "python":
-                run_python(block, page, scope)
+                own = {"__name__": "__main__"} if alone else scope
+                run_python(block, page, own)
+                scope |= own
             elif block.info == "console":
                 run_console(block)
             elif named := re.match(r"(?:#|/\*) ([\w-]+\.\w+)(?: \*/)?\n", block.content):
@@ -171,8 +178,8 @@ def test_the_examples_run_and_print_what_the_page_says(page, tmp_path):
     run_page(page, tmp_path)
 
 
-def test_the_readmes_script_learns_behind_the_shield(tmp_path):
-    model = run_page(PAGES[0], tmp_path)["model"]
+def test_each_of_the_readmes_ways_in_runs_alone_and_the_first_learns(tmp_path):
+    model = run_page(PAGES[0], tmp_path, alone=True)["model"]
     assert model.num_timesteps >= 100_000 and sum(model.ep_success_buffer) > 50
 
 
@@ -193,6 +200,19 @@ def test_the_classes_on_the_architecture_page_are_those_that_the_tests_of_the_se
 
 def test_the_readme_leads_to_every_page():
     assert set(PAGES[1:]) - {path for path, _ in targets(PAGES[0])} == set()
+
+
+def test_the_site_lists_every_page_once():
+    nav = str(yaml.safe_load((ROOT / "mkdocs.yml").read_text(encoding="utf-8"))["nav"])
+    listed = [ROOT / it for it in re.findall(r"[\w/-]+\.md", nav)]
+    assert sorted(listed) == sorted([*PAGES, ROOT / "CHANGELOG.md"])
+
+
+def test_every_env_has_a_page_with_a_picture():
+    text = (ROOT / "docs/environments.md").read_text(encoding="utf-8")
+    pages = dict(re.findall(r"^\| `(handrail/\S+)` \|.*?\]\((\S+\.md)\)", text, re.MULTILINE))
+    assert set(pages) == {name for name, spec in gym.registry.items() if spec.namespace == "handrail"}
+    assert [name for name, page in pages.items() if not inline(ROOT / "docs" / page, "image")] == []
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,14 @@
-"""World files of Gazebo (sdformat.org): static boxes and cylinders, seen from above."""
+"""World files of Gazebo (sdformat.org): static boxes and cylinders, seen from above.
+
+- A static `box` or `cylinder` collision becomes its whole shadow on the ground, whatever its height or tilt.
+- A circle becomes a polygon around it, with 8 to 64 sides. That stands out by at most 1 cm, up to a radius of
+  8 m.
+- Poses are relative to their parent. Those in `<state>` are in the world's frame and replace them, as in
+  Gazebo Classic.
+- Level planes, lights, visuals, settings, `sun` and `ground_plane` are passed over.
+- Any other shape, include or actor is refused. So is a model that can move, a solid below z = 0, or a pose
+  relative to another frame.
+"""
 
 import difflib
 import math

@@ -1,4 +1,17 @@
-"""Decides which pixels of a map's image are free. A pixel is, only if ROS 1 and Nav2 both say so."""
+"""Decides which pixels of a map's image are free. A pixel is, only if ROS 1 and Nav2 both say so.
+
+A pixel's *occupancy* is 1 less its brightness, or with `negate` the brightness itself. For a coloured pixel
+ROS 1 takes the mean and Nav2 the luma. Here it must be free by both. All that is not free is wall.
+
+| `mode` | A pixel is free if it is opaque and |
+|---|---|
+| `trinary`, the default | its occupancy is below `free_thresh`, and it is not grey 205 (50 with `negate`) |
+| `scale` | its occupancy is below `free_thresh` |
+| `raw` | its value is 0; `negate` is refused |
+
+Grey 205 marks unknown space, which `map_server` lets through at a `free_thresh` of 0.25. We block it, and in
+a JPEG every grey within 16 shades of it.
+"""
 
 import warnings
 from pathlib import Path

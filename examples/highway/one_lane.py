@@ -1,4 +1,18 @@
-"""Registers OneLane-v0: highway-env's highway with one lane, and a crash as the cost. See docs/highway.md."""
+"""Registers OneLane-v0: highway-env's highway with one lane, and a crash as the cost. See docs/highway.md.
+
+one_lane.kyx follows highway-env's source:
+
+- highway-env moves a car by its old speed, then changes the speed (Euler). The model has assignments and no
+  ODE. Stopping takes 3 m more from 30 m/s than with an ODE.
+- highway-env lets other cars brake at 6 m/s², and ours at 5. The model lets the car ahead do anything within
+  ±6 m/s².
+- highway-env calls it a crash if the cars would touch after one more step. The model proves them apart then
+  too.
+- highway-env reports zeros for a car 200 m away or more. The model lets a car come into sight there at any
+  speed, even a standing one.
+- highway-env pulls a speed outside 0 to 40 m/s back, and scales the action in float32. The model does the
+  first, and has a disturbance for the second.
+"""
 
 from typing import Any
 

@@ -1,4 +1,26 @@
-"""The property that the robot reaches its goal with no collision. docs/arrival.md has the argument."""
+"""The property that the robot reaches its goal with no collision.
+
+1. Cells. The same tree as in collision.py covers the poses. Each leaf holds no safe pose, or is unproved, or
+stores a number K.
+
+2. Sets. A leaf is carried through the loop as a *zonotope*: a centre plus a weighted sum of symbols, each
+within ±1. Each step adds symbols for its errors: the network's curvature, float32, the disturbance and the
+pose error. A loop that contracts shrinks those again. Once they are too many, a box in a frame that turns
+with the set replaces the smaller ones. For a `DiffDrive` the set also holds the commands that may still be on
+their way.
+
+3. Walls. In each step, for each wall and convex piece of the robot, one axis must separate them by the margin
+throughout. With a margin of 0, the test of contacts.py may stand in: it shows that the safe poses of a set
+stay safe. An inertial robot must keep its speed limits too.
+
+4. Landing. After j ≥ 1 steps, each part of the set must be in the goal, or in a leaf that stores at most
+K − j, or in one with no safe pose. By induction on K, every safe start of the leaf arrives within K steps. So
+most leaves need only a few steps. The leaves speak of a robot at rest, so one with a velocity is carried all
+the way to the goal.
+
+The search tries new cells from the goal outwards, and halves those that leave the most volume unproved.
+`check` carries each leaf once, and stops at the first step that bears out its K.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,4 +1,43 @@
-"""The property that the robot never collides, and its certificate. docs/certificates.md has the argument."""
+"""The property that the robot never collides, and its certificate.
+
+Let τ be the overlap that the env treats as rounding, 10⁻⁹ m on all but huge maps.
+
+1. Cells. A binary tree of boxes covers every pose and q. The certificate stores only the axis of each split.
+The checker builds the boxes from its own root, so they leave no gap.
+
+2. Steps. Over a cell, the step is an *affine form*: a linear function of the state, plus a bounded remainder.
+The remainder holds the disturbance and all rounding.
+
+3. Contacts. The cells on a wall hold unsafe poses too, so the argument is about motion. Suppose that a step
+leaves the safe set. That set is closed, so there is a last time at which the robot is safe. Just then a
+convex vertex of the robot or of an obstacle lies on an edge of the other, ends included. Neither of the
+vertex's own edges points behind that edge's line, and the gap is not growing.
+
+To see this, take each place where the bodies touch. A vertex inside an edge separates if its gap grows. Two
+flush edges separate if both ends of their overlap do, and each end is such a vertex. Two convex corners are
+separated by the line of one of their edges. A corner in a notch lies on both of its edges. If all those gaps
+grew, the robot would stay safe longer.
+
+So a vertex and an edge are harmless, over a cell and a slice of the step, if one of these holds strictly:
+
+- The gap is never zero.
+- One of the vertex's edges points behind the line, at every angle.
+- Wherever the gap is zero, the vertex is beyond an end of the edge.
+- Wherever the gap is zero, it is growing.
+
+The last two are shown by a λ for which *value + λ · gap* is positive throughout. A slice that fails is
+halved. A cell is *closed* if every pair is harmless in every slice and the next q is within its limits, or if
+it holds no safe pose. When every cell is closed, each step leads through safe poses alone.
+
+4. Rounding does not accumulate. The bounds also hold the line to the rounded next state. So that state is
+exactly safe, and the induction starts afresh. For a start that a shift δ makes safe, follow the trajectory
+shifted by δ. The bounds hold its steps too, so the robot stays at |δ| from a safe pose. Each test has a
+margin for the checker's own rounding: at least τ, and 256 units in the last place of the largest coordinate.
+
+5. Depths. For an open cell, each slice gives a polygon around each convex piece of the robot. Its parts
+inside obstacles are halved until their depth is known closely enough. For K steps, the forms are carried
+through the loop K times. Only open cells need this, as the last safe state before a collision lies in one.
+"""
 
 import hashlib
 import json

@@ -1,7 +1,7 @@
 """Proves that no safe pose of a cell leaves the workspace during its step.
 
 The robot can only start to overlap a wall where a convex vertex of one meets an edge of the other.
-A cell is *closed* when every such pair is harmless at every time. docs/certificates.md has the argument.
+A cell is *closed* when every such pair is harmless at every time. collision.py has the argument.
 """
 
 import math

@@ -1,6 +1,12 @@
 """The certified trainer's loss: make progress to the goal, and move away from every wall that is near.
 
 It is a function of the step alone, so its gradient is written out here and handed to the network's.
+
+With G the gap to a wall, a step Δ from z must meet
+
+    G(z + tΔ) ≥ (1 − 0.8 t) G(z) + margin · t        for t = 0.02, 0.15, 0.5 and 1
+
+under the worst disturbance.
 """
 
 import math

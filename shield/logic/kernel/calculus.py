@@ -1,6 +1,17 @@
 """The proof rules for connectives, programs, loops and ODEs.
 
-Whatever needs a guess comes from an `Advisor`, and is proved here before it is used.
+Whatever needs a guess comes from an `Advisor`, and is proved here before it is used. The rules are:
+
+- Loop: Induction on its `@invariant`. An inner loop's may use `old(x)`. With none, the search tries the
+  entry's unused predicates, the claim, and the largest inductive set among its conjuncts and the initial
+  ones.
+- ODE with a polynomial solution: The solution, checked by differentiation.
+- Other ODE: Variables with no such solution are known only through the domain and *cuts*, which are facts
+  proved to hold throughout.
+- Cut: Differential induction, Darboux's rule, the criterion of Liu, Zhan and Zhao up to order 4, or
+  weakening. The search tries annotations, the claim, initial facts, first integrals, signs and linear bounds.
+- Arithmetic: z3. A question in many variables is split into lemmas.
+- An assumed or tested `[a]p`: Expanded exactly, if it has no loop and its ODEs have polynomial solutions.
 """
 
 import contextlib
