@@ -63,9 +63,10 @@ def _cost_to_go(scene: Scene, wheeled: bool) -> CostToGo:
     at_goal, tolls = np.isfinite(values), _tolls(safe, BERTH * wheeled)
     moves, lengths = _moves(pitch, wheeled)
     stride = float(np.hypot(*moves[:, :2].T).max() * spacing)
-    may_jump = stride > width
-    world, grid = scene.world(stride * may_jump), (left, bottom, spacing)
-    _spread(values, np.flatnonzero(at_goal), tolls, moves, lengths, world, grid, may_jump)
+    may_jump, sources = stride > width, np.flatnonzero(at_goal)
+    sources = sources[np.argsort(values.ravel()[sources], kind="stable")]
+    world = scene.world(stride) if may_jump else None
+    _spread(values, sources, tolls, moves, lengths, world, (left, bottom, spacing))
     if wheeled and not may_jump:
         nodes = np.flatnonzero(np.isfinite(values) & ~at_goal)
         arcs = _arcs(spacing, max(spacing, min(pitch[2], width / 2)))
@@ -180,18 +181,17 @@ def _spread(
     tolls: np.ndarray,
     moves: np.ndarray,
     lengths: np.ndarray,
-    world: World,
+    world: World | None,
     grid: Step,
-    may_jump: bool,
 ) -> None:
-    """Lower the values, outwards from the nodes `sources`. A move costs its length times a toll.
+    """Lower the values, outwards from the nodes `sources`, whose values rise.
 
-    Where a move is longer than the robot is wide, it `may_jump` a wall, and is swept for collisions.
+    A move costs its length times a toll. With a `world`, each is swept for collisions: one that is longer
+    than the robot is wide may jump a wall.
     """
     columns, rows, _ = values.shape
     flat, spacing = values.reshape(-1), grid[2]
     frontier = [(flat[node], node) for node in sources]
-    heapq.heapify(frontier)
     while frontier:
         value, node = heapq.heappop(frontier)
         if value > flat[node]:
@@ -204,9 +204,10 @@ def _spread(
             reached = np.float32(value + lengths[k, move] * tolls[a, b, c])
             if reached < values[a, b, c]:
                 step = (a - i) * spacing, (b - j) * spacing, moves[move, 2] * (TAU / HEADINGS)
-                if not (may_jump and collides(world, _pose_of(grid, i, j, k), step)):
-                    values[a, b, c] = reached
-                    heapq.heappush(frontier, (reached, (a * rows + b) * HEADINGS + c))
+                if world is not None and collides(world, _pose_of(grid, i, j, k), step):
+                    continue
+                values[a, b, c] = reached
+                heapq.heappush(frontier, (reached, (a * rows + b) * HEADINGS + c))
 
 
 @entry

@@ -12,6 +12,8 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 
+from handrail.envs.runtime.kept import keep
+
 LEAST_PART = 4096  # envs; for fewer, waking a thread costs more than it saves
 FEWEST_ROWS, MOST_ROWS = 384, 4096  # in a piece of `by_rows`
 Result = TypeVar("Result")
@@ -65,7 +67,9 @@ def prepared(function: Any, *kept: Any, given: tuple = ()) -> Call:
     numba looks at the types once, here, which otherwise costs more than an env's step. So each array must
     have the dtype, order and number of axes of its example.
     """
-    return partial(function.compile(tuple(map(numba.typeof, (*kept, *given)))), *kept)
+    held = [keep(function, it) for it in kept]
+    signature = (*(kind for _, kind in held), *map(numba.typeof, given))
+    return partial(function.compile(signature), *(value for value, _ in held))
 
 
 def bound(loop: Any, count: int, *kept: Any, scratch: tuple = (), given: tuple = ()) -> Call:

@@ -13,10 +13,14 @@ import numba
 from numba.extending import intrinsic, is_jitted, overload_method
 
 from handrail.envs.runtime.cache import CodeCache
+from handrail.envs.runtime.kept import KeptType
+from handrail.envs.runtime.pipeline import Pipeline
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Record = TypeVar("Record", bound=type)
-_KERNEL = {"_nrt": False, "forceinline": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_ALWAYS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": Pipeline}
+_KERNEL = {**_ALWAYS, "_nrt": False, "forceinline": True}
+_COMPILER = __name__, Pipeline.__module__, KeptType.__module__
 _methods: dict[str, inspect.Signature] = {}
 _INTRINSIC = type(intrinsic(lambda context: None))
 
@@ -86,12 +90,13 @@ def entry(function: Function | None = None, **options: Any) -> Any:
 
 
 def _jit(function: Callable[..., Any], **options: Any) -> Any:
-    _source(__name__), _source(function.__module__)  # as imported: a file may change before the first call
+    for module in (*_COMPILER, function.__module__):
+        _source(module)  # as imported: a file may change before the first call
     if function.__closure__:
         # numba tells closures apart by a count that each process starts anew. Two from the cache could
         # share a symbol, and with it their constants, such as the dtype of the array that they return.
         function.__qualname__ += f"_{uuid.uuid4().hex}"
-    return numba.njit(function, **{"error_model": "numpy", "no_cfunc_wrapper": True, **options})
+    return numba.njit(function, **_ALWAYS | options)
 
 
 @cache
@@ -100,7 +105,7 @@ def _source(module: str) -> bytes:
 
 
 def _digest(module: str, signature: Any) -> bytes:
-    digest = hashlib.sha256(_source(__name__))
+    digest = hashlib.sha256(b"".join(map(_source, _COMPILER)))
     for name in sorted(_modules_of(module, signature)):
         constants = [it for it in vars(sys.modules[name]).items() if _is_constant(it[1])]
         digest.update(_source(name) + repr(constants).encode())
@@ -108,7 +113,7 @@ def _digest(module: str, signature: Any) -> bytes:
 
 
 def _files(module: str, signature: Any) -> list[str]:
-    return [str(sys.modules[name].__file__) for name in {__name__} | _modules_of(module, signature)]
+    return [str(sys.modules[name].__file__) for name in {*_COMPILER} | _modules_of(module, signature)]
 
 
 def _modules_of(module: str, signature: Any) -> set[str]:

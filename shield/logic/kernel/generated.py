@@ -15,10 +15,12 @@ _HEADER = """from math import inf, isfinite, nan, sqrt
 
 from numba.extending import register_jitable
 
+from handrail.envs.runtime.pipeline import Pipeline
+
 __doc__ = {about!r}
 
 
-@register_jitable(_nrt=False, error_model="numpy", forceinline=True)
+@register_jitable(_nrt=False, error_model="numpy", forceinline=True, pipeline_class=Pipeline)
 """
 
 
