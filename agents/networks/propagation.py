@@ -33,8 +33,9 @@ from handrail.agents.networks.packing import (
     PackedNetwork,
 )
 from handrail.agents.networks.relaxations import LIBRARY_ERROR, UNDERFLOW, Neuron, relax
-from handrail.agents.networks.simd import LANES, TILE, Lanes, double, load, multiply, single, store
+from handrail.agents.networks.simd import LANES, TILE, double, load, multiply, single, store
 from handrail.envs.runtime.compiled import entry, kernel
+from handrail.envs.runtime.simd import Lanes
 
 OVERFLOW = 2.0**100  # the allowance alone is larger where a float32 run can overflow
 LOW, HIGH, BULK = range(3)  # the planes of the results: the outputs' range, and the sum of all magnitudes met

@@ -18,8 +18,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from handrail.agents.networks.layers import GELU_CUBIC, GELU_SCALE
-from handrail.agents.networks.simd import Lanes, double, if_less, mantissa_and_exponent, single
+from handrail.agents.networks.simd import double, mantissa_and_exponent, single
 from handrail.envs.runtime.compiled import kernel
+from handrail.envs.runtime.simd import Lanes, if_less
 
 KINDS: tuple[str, ...] = ("rescale", "clip", "relu", "leaky_relu", "tanh", "sigmoid", "softplus", "elu")
 KINDS += ("silu", "mish", "gelu", "gelu_tanh")
