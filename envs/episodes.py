@@ -68,25 +68,22 @@ class SimulatedEnv(_Resets, gym.Env):
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         simulator, rows = self.simulator, self._rows(action, ())
         observations = simulator.step(rows)
-        episode = simulator.episodes.item(0)
+        info = self._info(episode := simulator.episodes.item(0))
         if self.view:
             self.view.record(rows.copy())
-        reward, cost, is_success = episode[:3]
-        info = self._info(episode)
-        return observations[0], reward, is_success or cost > 0 or info[self.ending], False, info
+        return observations[0], episode[0], episode[2] or episode[1] > 0 or info[self.ending], False, info
 
     def _info(self, episode: tuple) -> dict[str, Any]:
         """The time limit is a wrapper's, so any step may be the last. Each has the totals, like a reset."""
-        _, cost, is_success, length, total, extra = episode[:6]
         info = {
-            "cost": cost,
-            "is_success": is_success,
-            "episode_cost": cost,
-            "episode_length": length,
-            "episode_return": total,
+            "cost": episode[1],
+            "is_success": episode[2],
+            "episode_cost": episode[1],
+            "episode_length": episode[3],
+            "episode_return": episode[4],
         }
         if self.extra_info:
-            info[self.extra_info] = extra
+            info[self.extra_info] = episode[5]
         return info
 
     def render(self) -> Any:
@@ -148,17 +145,25 @@ class SimulatedVectorEnv(_Resets, VectorEnv):
         self._ended = which[:0] if self._ended is None else self._ended[~mask[self._ended]]
         if self.view:
             self.view.record()
-        return self._observations.copy(), self._info(mask.copy(), mask.copy())
+        info = self._info(mask.copy())
+        self._add_totals(info, mask.copy(), which)
+        return self._observations.copy(), info
 
-    def _info(self, present: np.ndarray, ended: np.ndarray) -> dict[str, Any]:
-        """The same entries at a reset and at every step, with the masks that Gymnasium asks for."""
-        episodes, info = self.simulator.episodes, dict[str, Any]()
+    def _info(self, present: np.ndarray) -> dict[str, Any]:
+        """With `_add_totals`, the same entries at a reset and at every step, with Gymnasium's masks."""
+        episodes, info = self.simulator.episodes, {}
         for name in self.each_step:
             info[name], info["_" + name] = episodes[name].copy(), present
+        return info
+
+    def _add_totals(self, info: dict[str, Any], ended: np.ndarray, which: np.ndarray) -> None:
+        """`which` has the indices at which `ended` is true."""
         info["episode_cost"], info["_episode_cost"] = info["cost"], ended
         for name in self.totals:
-            info[name], info["_" + name] = episodes[name] * ended, ended
-        return info
+            totals = self.simulator.episodes[name]
+            info[name], info["_" + name] = np.zeros(len(totals), totals.dtype), ended
+            if len(which):
+                info[name][which] = totals[which]
 
     def _seed(self, seed: Any, which: np.ndarray) -> None:
         count = self.num_envs
@@ -185,13 +190,15 @@ class SimulatedVectorEnv(_Resets, VectorEnv):
             observations[restarting] = simulator.reset(restarting)
 
         episodes = simulator.episodes
-        lengths, rewards = episodes["episode_length"], episodes["reward"].copy()
-        terminated = episodes["is_success"] | (episodes["cost"] > 0)
+        lengths, rewards = episodes["episode_length"].copy(), episodes["reward"].copy()
+        info = self._info(lengths.astype(bool))
+        terminated = info["is_success"] | (info["cost"] > 0.0)
         if self.ending != "is_success":
             terminated |= episodes[self.ending]
         truncated = lengths >= self.max_episode_steps
         done = terminated | truncated
-        info, self._ended = self._info(lengths > 0, done), done.nonzero()[0]
+        self._ended = done.nonzero()[0]
+        self._add_totals(info, done, self._ended)
         self.final_state[:], self.final_cost = simulator.states, info["cost"]
         if len(self._ended) and mode is AutoresetMode.SAME_STEP:
             info |= _final(observations, info, done)

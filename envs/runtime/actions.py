@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from handrail.envs.runtime.compiled import entry, kernel
 
 FLOAT32 = np.dtype(np.float32)  # numpy takes a dtype sooner than a type
+_INTEGERS = int, np.int64
 
 
 class Actions:
@@ -24,6 +25,7 @@ class Actions:
         self.size, self.points = len(self.levels), np.array(list(itertools.product(*self.levels)))
         self._meaning = meaning or f"an integer from 0 to {len(self.points) - 1}"
         self._index_of = {tuple(point): np.int64(k) for k, point in enumerate(self.points.tolist())}
+        self._shape, self._row_of = (self.size,), dict(enumerate(self.points[:, None]))
 
     def space(self) -> spaces.Space:
         return spaces.Discrete(len(self.points)) if self.discrete else spaces.Box(-1, 1, (self.size,))
@@ -31,12 +33,13 @@ class Actions:
     def rows(self, actions: Any, batch: tuple[int, ...]) -> np.ndarray:
         """Actions for a batch of shape () or (n,), as float32 with a row for each env. It may be a view."""
         if self.discrete:
-            return self._points_of(actions, batch)
+            row = self._row_of.get(actions) if type(actions) in _INTEGERS and not batch else None
+            return self._points_of(actions, batch) if row is None else row
         try:
             rows = np.asarray(actions, FLOAT32, "C")
         except (TypeError, ValueError):
             raise ValueError(f"the action must be numbers, not {actions!r}") from None
-        if rows.shape != (*batch, self.size):
+        if rows.shape != batch + self._shape:
             raise ValueError(f"the action must have shape {(*batch, self.size)}, not {rows.shape}")
         return rows if batch else rows[None]
 
@@ -53,7 +56,7 @@ class Actions:
         if indices.dtype.kind in "iu":
             least, most = (indices.min(), indices.max()) if batch else (int(indices),) * 2
             if least >= 0 and most < len(self.points):
-                return self.points.take(indices, axis=0) if batch else self.points[least : least + 1]
+                return self.points.take(indices, axis=0) if batch else self._row_of[least]
         raise ValueError(f"a discrete action is {self._meaning}, not {actions!r}")
 
 

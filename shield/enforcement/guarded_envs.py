@@ -114,7 +114,7 @@ class GuardedVectorEnv(_Guarded, VectorWrapper):
             raise
         done, finals = terminated | truncated, info.get("final_obs")
         rewards = life.finish(verdicts, observations, rewards, done, idle, finals)
-        self._idle = done if self._next_step and finals is None and done.any() else None
+        self._idle = done if self._next_step and finals is None and np.count_nonzero(done) else None
         if idle is not None:
             life.begin(None, idle)
             executed[idle.nonzero()] = life.no_action

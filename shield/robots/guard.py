@@ -35,7 +35,8 @@ class RobotGuard(Guard):
             rows[unchecked], verdicts[unchecked] = proposed[unchecked].clip(-1, 1), ALLOWED
         if self._view:
             self._view.show_proposals({int(i): proposed[i].copy() for i in np.flatnonzero(verdicts)})
-        return known.from_rows(rows if self._batch else rows[0]), verdicts
+        executed = rows if self._batch else rows[0]
+        return known.from_rows(executed) if known.discrete else executed, verdicts
 
     def _correct(self, rows: np.ndarray, unchecked: np.ndarray | None) -> np.ndarray:
         """Replace the rows that are not allowed, and return the verdicts."""
