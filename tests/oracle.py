@@ -12,6 +12,12 @@ ROOM = shapely.Polygon(
     [[(1, 1), (1.8, 1.1), (1.2, 1.7)], [(2.8, 0.8), (2.81, 0.8), (3.01, 2.2), (3, 2.2)]],
 )
 ELL = shapely.Polygon([(-0.2, -0.1), (0.4, -0.1), (0.4, 0.05), (-0.05, 0.05), (-0.05, 0.35), (-0.2, 0.35)])
+_SPOTS = np.random.default_rng(0).uniform(0.1, 3.9, (60, 2))
+POSTS = shapely.box(0, 0, 4, 4) - shapely.union_all(
+    [shapely.Point(spot).buffer(0.04, quad_segs=1 + k % 3 // 2) for k, spot in enumerate(_SPOTS)]
+    + [shapely.Polygon([(2, 2), (2.05, 2), (2, 2.05)])]
+)
+"""Square and eight-sided ones, and a triangle."""
 
 
 def vertices(poses, robot=RECTANGLE):

@@ -2,7 +2,7 @@
 
 The robot is a union of convex pieces and each wall is a segment. A piece and a wall are apart exactly
 when an axis separates them: the wall's line, from either side, or one of the piece's edges. An axis
-gives one `Contact` for each vertex that it separates. docs/shield.md proves the bounds on its motion.
+gives one `Contact` for each vertex that it separates. `handrail.shield.contact` bounds its motion.
 """
 
 import math
@@ -10,17 +10,39 @@ from typing import NamedTuple
 
 import numpy as np
 
-from handrail.envs.geometry.poses import Pose, Step, advanced, pose_at, rotated, row, speed_of, wrapped
+from handrail.envs.geometry.poses import (
+    NO_STEP,
+    Move,
+    Pose,
+    Step,
+    advanced,
+    move_around,
+    pose_at,
+    rotated,
+    row,
+    speed_of,
+    wrapped,
+)
+from handrail.envs.geometry.sweeps import (
+    WALLS_AT_ONCE,
+    apparent_curvature,
+    near_walls,
+    next_wall,
+    rate_spread,
+)
 from handrail.envs.geometry.walls import (
+    Corner,
+    Wall,
     World,
-    box_gap,
     contains_point,
     corner_at,
+    four_rows,
     listed_walls,
     may_touch,
     wall_at,
 )
 from handrail.envs.runtime.compiled import entry, kernel
+from handrail.envs.runtime.simd import if_less, least_of, lowest_bit, unless_less
 
 WALL_AXES = 2
 
@@ -47,21 +69,29 @@ def contact_count(world: World, piece: int, axis: int) -> int:
 
 
 @kernel
+def _with_line(pose: Pose, corner: Corner, line: Wall, side: float) -> Contact:
+    normal_x, normal_y = side * line.normal_x, side * line.normal_y
+    arm_x, arm_y = rotated(pose, corner.x, corner.y)
+    gap = normal_x * (pose.x - line.x0 + arm_x) + normal_y * (pose.y - line.y0 + arm_y)
+    return Contact(gap, normal_x, normal_y, normal_y * arm_x - normal_x * arm_y, corner.radius, False)
+
+
+@kernel
+def _with_point(pose: Pose, edge: Corner, x: float, y: float) -> Contact:
+    (normal_x, normal_y), arm_x, arm_y = rotated(pose, edge.normal_x, edge.normal_y), x - pose.x, y - pose.y
+    gap = normal_x * arm_x + normal_y * arm_y - edge.offset
+    lever = math.sqrt(arm_x * arm_x + arm_y * arm_y)
+    return Contact(gap, -normal_x, -normal_y, normal_x * arm_y - normal_y * arm_x, lever, True)
+
+
+@kernel
 def contact_of(world: World, pose: Pose, wall: int, piece: int, axis: int, vertex: int) -> Contact:
     """A piece's vertex and the wall's line (axes 0 and 1), or a wall's end and a piece's edge."""
     line = wall_at(world, wall)
     if axis < WALL_AXES:
-        corner, side = corner_at(world, world.pieces[piece] + vertex), 1.0 - 2.0 * axis
-        normal_x, normal_y = side * line.normal_x, side * line.normal_y
-        arm_x, arm_y = rotated(pose, corner.x, corner.y)
-        gap = normal_x * (pose.x - line.x0 + arm_x) + normal_y * (pose.y - line.y0 + arm_y)
-        return Contact(gap, normal_x, normal_y, normal_y * arm_x - normal_x * arm_y, corner.radius, False)
+        return _with_line(pose, corner_at(world, world.pieces[piece] + vertex), line, 1.0 - 2.0 * axis)
     edge = corner_at(world, world.pieces[piece] + axis - WALL_AXES)
-    normal_x, normal_y = rotated(pose, edge.normal_x, edge.normal_y)
-    arm_x, arm_y = (line.x1 if vertex else line.x0) - pose.x, (line.y1 if vertex else line.y0) - pose.y
-    gap = normal_x * arm_x + normal_y * arm_y - edge.offset
-    lever = math.sqrt(arm_x * arm_x + arm_y * arm_y)
-    return Contact(gap, -normal_x, -normal_y, normal_x * arm_y - normal_y * arm_x, lever, True)
+    return _with_point(pose, edge, line.x1 if vertex else line.x0, line.y1 if vertex else line.y0)
 
 
 @kernel
@@ -72,9 +102,37 @@ def gap_rate(contact: Contact, step: Step) -> float:
 @kernel
 def gap_curvature(contact: Contact, speed: float, turn: float) -> float:
     """A bound on the gap's second derivative, for one step of at most this speed and turn."""
-    if contact.turns:
-        return (contact.lever + speed) * turn * turn + 2 * speed * abs(turn)
-    return contact.lever * turn * turn
+    seen = apparent_curvature(contact.lever, speed, turn)
+    return if_less(0, contact.turns, seen, contact.lever * turn * turn)
+
+
+@kernel
+def _end_gap(contact: Contact, move: Move, least: float) -> float:
+    rate = gap_rate(contact, move.step) - rate_spread(move, contact.by_x, contact.by_y, contact.by_heading)
+    end = contact.gap + rate - 0.5 * gap_curvature(contact, move.speed, move.turn)
+    return if_less(contact.gap, least, -math.inf, end)
+
+
+@kernel
+def widest_axis(
+    world: World, pose: Pose, move: Move, wall: int, piece: int, least: float
+) -> tuple[int, float]:
+    """Of the axes whose gaps are now `least` or more: that with the widest after the move, and that gap."""
+    line, first, last = wall_at(world, wall), world.pieces[piece], world.pieces[piece + 1] - 1
+    front, back, edge, widest = math.inf, math.inf, 0, -math.inf
+    for k in range(first, last + 1, 4):
+        it = Corner(*four_rows(world.corners, (k, min(k + 1, last), min(k + 2, last), min(k + 3, last))))
+        front = min(front, least_of(_end_gap(_with_line(pose, it, line, 1.0), move, least)))
+        back = min(back, least_of(_end_gap(_with_line(pose, it, line, -1.0), move, least)))
+        one, other = _with_point(pose, it, line.x0, line.y0), _with_point(pose, it, line.x1, line.y1)
+        gaps = min(_end_gap(one, move, least), _end_gap(other, move, least))
+        gap = -least_of(-gaps)
+        edge, widest = (
+            k - first + lowest_bit(unless_less(gaps, gap)) if gap > widest else edge,
+            max(gap, widest),
+        )
+    of_wall = max(front, back)
+    return WALL_AXES + edge if widest > of_wall else int(back > front), max(widest, of_wall)
 
 
 @kernel
@@ -115,27 +173,28 @@ def _time_apart(world: World, pose: Pose, step: Step, wall: int, piece: int, hor
 
 
 @kernel
-def collides(world: World, start: Pose, step: Step) -> bool:
-    """Whether the robot overlaps a wall at any time in the step, by conservative advancement."""
-    first, last = listed_walls(world, start.x, start.y)
-    speed = speed_of(step)
-    for wall in world.nearby[first:last]:
-        gap, rate = box_gap(world, wall, start, step)
-        stays_apart = min(gap, gap + rate - world.radius * step[2] * step[2] / 2) >= 0
-        if stays_apart | (
-            not may_touch(world, wall, start, speed, abs(step[2]))
-        ):  # one branch, seldom missed
-            continue
-        for piece in range(len(world.pieces) - 1):
-            pose, left = start, 1.0
-            while True:
-                time = _time_apart(world, pose, step, wall, piece, left)
-                if time >= left:
-                    break
-                if left - time == left:
+def _meets(world: World, start: Pose, step: Step, wall: int, piece: int) -> bool:
+    """By conservative advancement."""
+    pose, left = start, 1.0
+    while True:
+        time = _time_apart(world, pose, step, wall, piece, left)
+        if time >= left or left - time == left:
+            return time < left
+        left -= time
+        pose = advanced(start, step, 1.0 - left)
+
+
+@kernel
+def collides(world: World, pose: Pose, step: Step) -> bool:
+    """Whether the robot overlaps a wall at any time in the step."""
+    (first, last), move = listed_walls(world, pose.x, pose.y), move_around(step, NO_STEP, 0.0)
+    for start in range(first, last, WALLS_AT_ONCE):
+        near = near_walls(world, pose, move, 0.0, start, last)
+        while near:
+            wall, near = next_wall(world, start, near)
+            for piece in range(len(world.pieces) - 1):
+                if _meets(world, pose, step, wall, piece):
                     return True
-                left -= time
-                pose = advanced(start, step, 1.0 - left)
     return False
 
 

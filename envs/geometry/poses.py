@@ -35,6 +35,9 @@ class Move(NamedTuple):
     turn: float
 
 
+STILL = Move(NO_STEP, NO_STEP, 0.0, 0.0, 0.0)
+
+
 @kernel
 def pose_at(x: float, y: float, heading: float) -> Pose:
     cos, sin = cos_sin(heading)

@@ -1,19 +1,25 @@
 """A scene as compiled code reads it: walls, the robot's corners, and which walls are near a pose."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from handrail.envs.geometry.poses import Pose, Step, unrotated
+from handrail.envs.geometry.poses import Pose, unrotated
 from handrail.envs.runtime.compiled import kernel, record
+from handrail.envs.runtime.simd import Lanes, column_of, prefetch
+
+LARGE_INDEX = 100_000  # numbers; a smaller one stays in the processor's cache
 
 
 @record
 class World(NamedTuple):
-    """`build_world` makes it."""
+    """`build_world` makes it.
 
-    walls: np.ndarray  # rows of `Wall`
+    Four walls in a row that lie in a small disc, as those of a post do, are a *cluster*. A cell of the index
+    lists whole clusters, and then the other walls. For those the disc is endless.
+    """
+
+    walls: np.ndarray  # rows of `Wall`, each followed by its disc
     corners: np.ndarray  # rows of `Corner`
     pieces: np.ndarray  # (pieces + 1,): where each convex piece starts in `corners`
     nearby: np.ndarray  # the index: where the list of each grid cell and row starts, then the lists of walls
@@ -30,6 +36,14 @@ class World(NamedTuple):
         """The world of one robot of a batch. Here all share one."""
         return self
 
+    def expect(self, states: np.ndarray, i: int) -> None:
+        """Robot `i` has its turn. Start to fetch the lists of the next ones, as memory is slow."""
+        if len(self.nearby) > LARGE_INDEX and i + 8 < len(states):
+            prefetch(self.nearby, _cell_at(self, states[i + 8, 0], states[i + 8, 1]))
+            first, last = listed_walls(self, states[i + 4, 0], states[i + 4, 1])
+            prefetch(self.nearby, first)
+            prefetch(self.nearby, last)
+
 
 class Wall(NamedTuple):
     x0: float
@@ -38,6 +52,9 @@ class Wall(NamedTuple):
     y1: float
     normal_x: float  # a unit vector, towards free space
     normal_y: float
+
+
+DISC = len(Wall._fields)  # the first of the columns (x, y, radius)
 
 
 class Corner(NamedTuple):
@@ -57,6 +74,13 @@ def _columns(rows: np.ndarray, k: int) -> tuple[float, float, float, float, floa
 
 
 @kernel
+def four_rows(rows: np.ndarray, k: tuple[int, int, int, int]) -> tuple[Lanes, ...]:
+    """The fields of four walls, or of four corners."""
+    first = column_of(rows, k, 0), column_of(rows, k, 1), column_of(rows, k, 2)
+    return (*first, column_of(rows, k, 3), column_of(rows, k, 4), column_of(rows, k, 5))
+
+
+@kernel
 def wall_at(world: World, wall: int) -> Wall:
     return Wall(*_columns(world.walls, wall))
 
@@ -72,10 +96,15 @@ def _row_of(world: World, y: float) -> int:
 
 
 @kernel
+def _cell_at(world: World, x: float, y: float) -> int:
+    column = int(min(max((x - world.left) * world.cells_per_metre, 0.0), world.columns - 1.0))
+    return column * world.rows + _row_of(world, y)
+
+
+@kernel
 def listed_walls(world: World, x: float, y: float) -> tuple[int, int]:
     """The range of `world.nearby` with every wall that a robot at (x, y) can reach in a step."""
-    column = int(min(max((x - world.left) * world.cells_per_metre, 0.0), world.columns - 1.0))
-    cell = column * world.rows + _row_of(world, y)
+    cell = _cell_at(world, x, y)
     return world.nearby[cell], world.nearby[cell + 1]
 
 
@@ -117,23 +146,6 @@ def may_touch(world: World, wall: int, pose: Pose, speed: float, turn: float) ->
         abs(y0 + y1 - 2 * centre_y) / 2 - abs(y1 - y0) / 2 - half_y,
     )
     return gap <= speed + world.radius * turn + world.touch
-
-
-@kernel
-def box_gap(world: World, wall: int, pose: Pose, step: Step) -> tuple[float, float]:
-    """The gap from the robot's bounding box to the wall's line, and a rate, which stand for every vertex.
-
-    To first order in time, no vertex's gap is below that gap plus that rate at any time in the step.
-    """
-    it, (centre_x, centre_y, half_x, half_y) = wall_at(world, wall), world.box
-    origin = it.normal_x * (pose.x - it.x0) + it.normal_y * (pose.y - it.y0)
-    x, y = unrotated(pose, it.normal_x, it.normal_y)
-    centre = origin + x * centre_x + y * centre_y
-    side = math.copysign(1.0, centre)
-    gap = abs(centre) - abs(x) * half_x - abs(y) * half_y
-    x, y = x + step[2] * y, y - step[2] * x
-    centre = origin + it.normal_x * step[0] + it.normal_y * step[1] + x * centre_x + y * centre_y
-    return gap, side * centre - abs(x) * half_x - abs(y) * half_y - gap
 
 
 @kernel

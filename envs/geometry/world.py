@@ -9,10 +9,11 @@ from shapely import Polygon
 
 from handrail.envs.geometry.lattice import Lattice, extent_of, segment_at, squared_distance
 from handrail.envs.geometry.polygons import convex_pieces, edges_of
-from handrail.envs.geometry.walls import World
+from handrail.envs.geometry.walls import DISC, World
 from handrail.envs.runtime.compiled import entry, kernel
 
 MOST_INDEX_CELLS, MOST_CELLS_A_WALL = 250_000, 400
+WIDEST_CLUSTER = 0.25  # its radius, as a share of the robot's
 
 
 @lru_cache(maxsize=16)
@@ -28,8 +29,8 @@ def walls_of(workspace: Polygon) -> np.ndarray:
 
 def world_of(ends: np.ndarray, robot: Polygon, travel: float, fineness: int = 6) -> World:
     """The same from `walls_of`. Up to `fineness` cells of the index span the robot's radius."""
-    walls = np.hstack([ends, _left_normals(ends[:, :2], ends[:, 2:])])
     corners, starts, radius, box = body_of(robot)
+    walls = np.hstack([ends, _left_normals(ends[:, :2], ends[:, 2:]), _discs(ends, WIDEST_CLUSTER * radius)])
     touch = max(1e-9, 256 * float(np.spacing(np.abs(ends).max() + radius)))
 
     left, bottom, right, top = extent_of(ends, radius)
@@ -59,39 +60,58 @@ def _corner_rows(piece: np.ndarray) -> np.ndarray:
     return np.column_stack([piece, np.hypot(*piece.T), outward, (outward * piece).sum(axis=1)])
 
 
-@entry
+def _discs(ends: np.ndarray, widest: float) -> np.ndarray:
+    """For each wall, the (x, y, radius) of its cluster."""
+    discs, free = np.tile([0.0, 0.0, np.inf], (len(ends), 1)), 0
+    points = np.hstack([ends[k : len(ends) - 3 + k] for k in range(4)]).reshape(-1, 8, 2)
+    centres = (points.min(axis=1) + points.max(axis=1)) / 2
+    fours = np.column_stack([centres, np.linalg.norm(points - centres[:, None], axis=2).max(axis=1)])
+    for first in np.flatnonzero(fours[:, 2] <= widest).tolist():
+        if first >= free:
+            discs[first : first + 4], free = fours[first], first + 4
+    return discs
+
+
 def _index(walls: np.ndarray, grid: Lattice, reach: float) -> np.ndarray:
     """Where each list starts, where the last one ends, and then the lists of walls.
 
     A cell lists those within `reach` of its centre. A row lists those that a level ray within it can cross.
     """
-    count = (grid.columns + 1) * grid.rows
+    lone, count = np.isinf(walls[:, DISC + 2]), (grid.columns + 1) * grid.rows
+    firsts = np.concatenate([np.flatnonzero(~lone)[::4], np.flatnonzero(lone)])
     ends = np.zeros(count + 1, np.uint32)  # a signed index costs a test
-    _enter(walls, grid, reach, ends[1:], ends[:0])
+    _enter(walls, firsts, grid, reach, ends[1:], ends[:0])
     ends[0] = count + 1
-    for k in range(count):
-        ends[k + 1] += ends[k]
-    index = np.empty(ends[count], np.uint32)
-    for k in range(count + 1):
-        index[k] = ends[k]
-    _enter(walls, grid, reach, ends, index)
+    np.cumsum(ends, out=ends)
+    index = np.empty(ends[-1], np.uint32)
+    index[: count + 1] = ends
+    _enter(walls, firsts, grid, reach, ends, index)
     return index
 
 
-@kernel
-def _enter(walls: np.ndarray, grid: Lattice, reach: float, ends: np.ndarray, index: np.ndarray) -> None:
-    """Add each wall to the end of its lists. With an empty `index`, only count."""
-    for wall in range(len(walls)):
-        segment = segment_at(walls, wall)
-        first, low, last, high = grid.cells_about(segment, reach)
-        for i in range(first, last + 1):
+@entry(_nrt=False)
+def _enter(
+    walls: np.ndarray, firsts: np.ndarray, grid: Lattice, reach: float, ends: np.ndarray, index: np.ndarray
+) -> None:
+    """Add the clusters and lone walls that begin at `firsts` to their lists. With no `index`, only count."""
+    for first in firsts:
+        segment, last = segment_at(walls, first), first + 1
+        x, y, radius = walls[first, DISC], walls[first, DISC + 1], walls[first, DISC + 2]
+        if radius < math.inf:
+            segment, last = (x - radius, y - radius, x + radius, y + radius), first + 4
+        left, low, right, high = grid.cells_about(segment, reach)
+        for i in range(left, right + 1):
             for j in range(low, high + 1):
-                x, y = grid.centre(i, j)
-                if squared_distance(segment, x, y) <= reach * reach:
+                (x, y), near = grid.centre(i, j), False
+                for wall in range(first, last):
+                    near |= squared_distance(segment_at(walls, wall), x, y) <= reach * reach
+                for wall in range(first, last if near else first):
                     _append(ends, index, i * grid.rows + j, wall)
-        _, low, _, high = grid.cells_about(segment, 0.0)
-        for j in range(low, high + 1 if segment[1] != segment[3] else low):
-            _append(ends, index, grid.columns * grid.rows + j, wall)
+        for wall in range(first, last):
+            segment = segment_at(walls, wall)
+            _, low, _, high = grid.cells_about(segment, 0.0)
+            for j in range(low, high + 1 if segment[1] != segment[3] else low):
+                _append(ends, index, grid.columns * grid.rows + j, wall)
 
 
 @kernel

@@ -8,6 +8,7 @@ import shapely
 
 from handrail.envs.geometry.polygons import region_at
 from handrail.envs.geometry.rays import tiles_of
+from handrail.envs.geometry.walls import DISC
 from handrail.envs.geometry.world import body_of, world_of
 from handrail.envs.navigation.courses import ANY, LANDMARK, TRIP, Routes, Worlds, course_record, lattice_of
 from handrail.envs.navigation.maps import Ends, Maps
@@ -68,7 +69,7 @@ class Atlas:
             "costs": "f4",
         }
         self._shelves = {name: Shelf(kind) for name, kind in kinds.items()} | {
-            "walls": Shelf("f8", 6),
+            "walls": Shelf("f8", DISC + 3),
             "ends": Shelf("f8", 4),
         }
 

@@ -61,6 +61,9 @@ class Worlds(NamedTuple):
     radius: float
     box: tuple[float, float, float, float]
 
+    def expect(self, states: np.ndarray, i: int) -> None:
+        """Beside a scan, the wait for memory is nothing."""
+
     def of(self, robot: int) -> World:
         it, corners, pieces = self.courses[self.trips[robot].course], self.corners, self.pieces
         walls, nearby = self.walls[it.walls[0] : it.walls[1]], self.nearby[it.nearby[0] : it.nearby[1]]

@@ -8,7 +8,8 @@ import numpy as np
 from handrail.envs.geometry.poses import Interval, Pose, Step, clipped
 from handrail.envs.robots.dynamics import Defaults
 from handrail.envs.robots.straight import SPEED_ROUNDING, StraightDynamics, StraightMotion
-from handrail.envs.runtime.compiled import record
+from handrail.envs.runtime.compiled import kernel, record
+from handrail.envs.runtime.simd import Lanes, if_less, indexable, lanes_of
 
 PADDING = 1e-5  # relative room at the end of an interval, which rounding to float32 may use up
 TRAINING: Defaults = {
@@ -29,52 +30,60 @@ TRAINING: Defaults = {
 }
 
 
+@kernel
+def components(step: Step) -> Lanes:
+    """A lane for each of x, y and θ. The fourth repeats θ."""
+    return lanes_of((step[0], step[1], step[2], step[2]))
+
+
 @record
 class InertialMotion(StraightMotion):
-    """`k` is a component of the pose. With `discrete` actions the robot can only brake in full."""
+    """With `discrete` actions the robot can only brake in full.
+
+    `full` is the acceleration of one component of the pose. It and its other values may be `Lanes`.
+    """
 
     def step(self, pose: Pose, velocity: Step, action: Step) -> Step:
         (x, y, turn), gain = velocity, self.acceleration
         return x + gain[0] * action[0] / 2, y + gain[1] * action[1] / 2, turn + gain[2] * action[2] / 2
 
-    def brakes(self, discrete: bool, k: int) -> tuple[float, float]:
+    def brakes(self, discrete: bool, full: float) -> tuple[float, float]:
         """The weakest full braking, and the room for easing off it: b and c in inertial.kyx."""
         share = self.disturbance
-        return self.acceleration[k] * (1 - share), 0.0 if discrete else (1 + share) / (1 - share) - 0.5
+        return full * (1 - share), 0.0 if discrete else (1 + share) / (1 - share) - 0.5
 
-    def stopping_distance(self, discrete: bool, k: int, speed: float) -> float:
-        weakest, easing = self.brakes(discrete, k)
+    def stopping_distance(self, discrete: bool, full: float, speed: float) -> float:
+        weakest, easing = self.brakes(discrete, full)
         return speed * speed * (0.5 / weakest) + easing * speed
 
     def stopping_interval(
-        self, discrete: bool, k: int, speed: float, push: float, upwards: int, touch: float
+        self, discrete: bool, full: float, speed: float, push: float, touch: float
     ) -> Interval:
-        """Where one component may go, from where it is, if it brakes after this step."""
-        low = high = 0.0
-        for factor in (1 - self.disturbance, 1 + self.disturbance):
-            change = factor * self.acceleration[k] * push
-            moved, after = speed + change / 2, speed + change
-            down, up = max(-after, 0.0), max(after, 0.0)
-            least = moved - self.stopping_distance(discrete, k, down)
-            most = moved + self.stopping_distance(discrete, k, up)
-            if least < 0 or down > 0:
-                low = min(low, least * (1 + PADDING) - 2 * touch)
-            if most > 0 or up > 0:
-                high = max(high, most * (1 + PADDING) + 2 * touch)
-        if discrete and low < high:
-            # With only full braking the robot may never come to rest, and needs room to hover in.
-            strongest = self.acceleration[k] * (1 + self.disturbance)
-            width = (strongest / 2 + self.stopping_distance(True, k, strongest)) * (1 + PADDING) + 4 * touch
-            return (low, max(high, low + width)) if upwards else (min(low, high - width), high)
-        return low, high
+        """Where a component may go, from where it is, if it brakes after this step."""
+        doubt = self.disturbance * abs(full * push)
+        down = self._farthest(discrete, full, -speed, doubt - full * push, touch)
+        return -down, self._farthest(discrete, full, speed, doubt + full * push, touch)
+
+    def _farthest(self, discrete: bool, full: float, speed: float, change: float, touch: float) -> float:
+        after = speed + change
+        far = speed + change / 2 + self.stopping_distance(discrete, full, max(after, 0.0))
+        return if_less(0.0, max(far, after), max(far * (1 + PADDING) + 2 * touch, 0.0), 0.0)
 
     def stopping_box(self, discrete: bool, velocity: Step, action: Step, sides: int, touch: float) -> tuple:
         """Those three intervals. The bits of `sides` say which way each makes room to hover."""
-        return (
-            self.stopping_interval(discrete, 0, velocity[0], action[0], sides & 1, touch),
-            self.stopping_interval(discrete, 1, velocity[1], action[1], sides & 2, touch),
-            self.stopping_interval(discrete, 2, velocity[2], action[2], sides & 4, touch),
-        )
+        full = components(self.acceleration)
+        low, high = self.stopping_interval(discrete, full, components(velocity), components(action), touch)
+        if discrete:
+            # With only full braking the robot may never come to rest, and needs room to hover in.
+            strongest = full * (1 + self.disturbance)
+            width = (strongest / 2 + self.stopping_distance(True, full, strongest)) * (
+                1 + PADDING
+            ) + 4 * touch
+            width, upwards = if_less(low, high, width, 0.0), components((sides & 1, sides & 2, sides & 4))
+            lowered, raised = min(low, high - width), max(high, low + width)
+            low, high = if_less(0.0, upwards, low, lowered), if_less(0.0, upwards, raised, high)
+        lows, highs = indexable(low), indexable(high)
+        return (lows[0], highs[0]), (lows[1], highs[1]), (lows[2], highs[2])
 
     def fallback(self, discrete: bool, velocity: Step, room: tuple, touch: float) -> Step:
         """Braking, which inertial.kyx shows to keep each component within the room that it has."""
@@ -91,7 +100,9 @@ class InertialMotion(StraightMotion):
         if not discrete:
             return clipped(-share * (1 - 2.0**-23))  # so that rounding never reverses it
         ahead = room[1] if speed > 0 else -room[0]
-        can_coast = abs(speed) + self.stopping_distance(True, k, abs(speed)) + touch / 2 <= ahead
+        can_coast = (
+            abs(speed) + self.stopping_distance(True, self.acceleration[k], abs(speed)) + touch / 2 <= ahead
+        )
         return 0.0 if can_coast and abs(share) < 1 - SPEED_ROUNDING else -math.copysign(1.0, speed)
 
 

@@ -34,6 +34,7 @@ def advance(
 ) -> None:
     require_no_nan(actions)
     for i in range(max(first, 0), last):
+        parts.worlds.expect(robots.states, i)
         kept = reached[i]
         if row(robots.states, i) != (kept.x, kept.y, kept.heading):
             _reach(parts, robots, reached, i)

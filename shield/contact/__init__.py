@@ -23,11 +23,15 @@ By Taylor's theorem the gap at time t is g + r′t + mt²/2 for some |m| ≤ M, 
 disturbance δ scales v and ω in M by 1 + δ. It keeps r′ within W = δ Σ |∂g/∂uᵢ · uᵢ| of r, where u is the
 action. W and M vanish with the action, so standing still is allowed at every safe pose.
 
-The bounding box settles most walls sooner. No point moves farther than |v| + ρ|ω|, so more distant walls are
-skipped. Otherwise, let the box lie on one side of the wall's line. To first order, a vertex's gap is linear
-in the vertex, in t and in the step. So the least gap over the box's corners, and both ends of the range of ω,
-is below every vertex's and is concave in t. Its chord from t = 0 to 1 gives one g, r and W for the whole
-robot, with M = ρω². If g ≥ 0 and the monitor passes them, no vertex reaches the line.
+The bounding box settles most walls sooner, in `envs/geometry/sweeps.py`. A wall is not put to the monitor if
+one of three bounds keeps it more than 1 nm away throughout the step.
+
+- No point of the robot moves farther than |v| + ρ|ω|.
+- Let the box lie on one side of the wall's line. To first order, a vertex's gap is linear in the vertex, in t
+  and in the step. So the least gap over the box's corners, and both ends of the range of ω, less ρω²t²/2, is
+  below every vertex's. It is concave in t, and so least at t = 0 or 1.
+- The lemma holds for a side of the box as for an edge of the robot. Its bound is concave in t too. Applied to
+  the centre of a disc that holds several walls, less the disc's radius, it settles them all.
 
 Rounding. The monitor gets the action as executed, in float32, and a gap reduced by 1 nm. Its own arithmetic
 carries error bounds. An axis counts only while its gaps are above −0.5 nm, so rounding cannot add up to a

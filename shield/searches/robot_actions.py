@@ -53,11 +53,13 @@ class Corrections(NamedTuple):
         return first, second, uniform(streams, i, -1.0, 1.0) if len(self.levels) > 2 else 0.0
 
     def _most_projections(self, judge: Any, proposed: Step) -> int:
-        return 1 + MOST_RETREATS
+        return 2 + MOST_RETREATS
 
     def _projected(self, judge: Any, proposed: Step, rejected: Step, tries: int, scratch: np.ndarray) -> Step:
-        if tries == 1:
-            return project(judge.setting.world, judge.setting.motion, judge.pose, proposed, scratch)
+        if tries <= 2:
+            return project(
+                judge.setting.world, judge.setting.motion, judge.pose, proposed, tries == 2, scratch
+            )
         return rejected[0] / 2, rejected[1] / 2, rejected[2] / 2
 
 

@@ -8,9 +8,10 @@ import math
 import numpy as np
 
 from handrail.envs.geometry.poses import TAU, Interval, Pose, Step, turn_between
-from handrail.envs.robots.inertial import InertialMotion
+from handrail.envs.robots.inertial import InertialMotion, components
 from handrail.envs.robots.straight import SPEED_ROUNDING
 from handrail.envs.runtime.compiled import kernel
+from handrail.envs.runtime.simd import indexable
 from handrail.shield.contact.choice import Check
 
 KNOWN, CHOSEN = ("x", "v", "V", "d", "b", "c"), ("a", "lo", "hi")
@@ -21,19 +22,10 @@ LOW, HIGH = range(2)  # the rows of a box (2, 3)
 def box_reach(motion: InertialMotion, discrete: bool) -> float:
     """How far, in metres, a box that the monitor passes may extend from the robot."""
     x, y = (
-        1.5 * most + motion.stopping_distance(discrete, k, most) for k, most in enumerate(motion.limits[:2])
+        1.5 * most + motion.stopping_distance(discrete, full, most)
+        for full, most in zip(motion.acceleration[:2], motion.limits[:2], strict=True)
     )
     return math.hypot(x, y)
-
-
-@kernel
-def holds_interval(
-    braking: Check, motion: InertialMotion, discrete: bool, k: int, speed: float, push: float, ends: Interval
-) -> bool:
-    """Whether component `k` keeps its speed limit under this push, and can then brake between the `ends`."""
-    weakest, easing = motion.brakes(discrete, k)
-    limit, change = motion.limits[k] * (1 + SPEED_ROUNDING / 2), motion.acceleration[k] * push
-    return braking(0.0, speed, limit, motion.disturbance, weakest, easing, change, ends[0], ends[1])
 
 
 @kernel
@@ -57,7 +49,22 @@ def _room_to_turn(heading: float, low: float, high: float) -> Interval:
 def holds_box(
     braking: Check, motion: InertialMotion, discrete: bool, velocity: Step, action: Step, room: tuple
 ) -> bool:
+    """Whether each component keeps its speed limit under this action, and can then brake within its room.
+
+    The loop has four rounds, so that the processor can make them at once.
+    """
+    (x, y, turn), full = room, components(motion.acceleration)
+    weakest, easing = motion.brakes(discrete, full)
+    speed, change, brake = (
+        indexable(components(velocity)),
+        indexable(full * components(action)),
+        indexable(weakest),
+    )
+    limit = indexable(components(motion.limits) * (1 + SPEED_ROUNDING / 2))
+    low, high = indexable(components((x[0], y[0], turn[0]))), indexable(components((x[1], y[1], turn[1])))
     holds = True
-    for k in range(3):
-        holds &= holds_interval(braking, motion, discrete, k, velocity[k], action[k], room[k])
+    for k in range(4):
+        holds &= braking(
+            0.0, speed[k], limit[k], motion.disturbance, brake[k], easing, change[k], low[k], high[k]
+        )
     return holds

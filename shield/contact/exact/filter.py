@@ -12,7 +12,7 @@ from handrail.envs.geometry.poses import action_of
 from handrail.envs.geometry.world import build_world
 from handrail.envs.robots import Dynamics
 from handrail.envs.runtime.actions import require_no_nan
-from handrail.envs.runtime.batches import Binds, Call, bound
+from handrail.envs.runtime.batches import Binds, Call, bound, prepared
 from handrail.envs.runtime.compiled import entry
 from handrail.shield.contact.choice import Check, fill_mask, justified, write_action
 from handrail.shield.contact.exact import boxes
@@ -59,7 +59,9 @@ class ContactFilter(Binds):
         world = build_world(
             workspace, robot, boxes.box_reach(motion, search.discrete) if brakes else dynamics.travel
         )
-        self._setting = Setting(world, motion, search.discrete, np.full((count, 2, 3), np.nan))
+        self._setting = Setting(
+            world, motion, search.discrete, model is not None, np.full((count, 2, 3), np.nan)
+        )
         self.before = np.zeros((count, dynamics.state_size))
         """The states that `correct` last saw."""
         self.verdicts, self.on_model = np.zeros(count, np.int8), np.ones(count, bool)
@@ -77,9 +79,8 @@ class ContactFilter(Binds):
         trial = self._setting._replace(boxes=self._setting.boxes.copy())
         search = self.search._replace(streams=self.search.streams.copy())
         verdicts, (before, coast) = self.verdicts.copy(), map(np.zeros_like, self._arrays)
-        _loops(*self.models).correct(
-            0, len(states), trial, search, before, verdicts, search.new_scratch(), states, coast
-        )
+        arrays = before, verdicts, search.new_scratch(), states, coast
+        prepared(_loops(*self.models).correct, 0, len(states), trial, search, *arrays)()
         return verdicts != NO_SAFE_ACTION
 
     @cached_property
@@ -124,7 +125,7 @@ class ContactFilter(Binds):
         """Why the last step of robot `i` is off the model."""
         (terms, fits), setting, before = conformance_scratch(), self._setting, self.before
         arrays = before, self.on_model.copy(), terms, fits, states, actions
-        _loops(*self.models).conform(i, i + 1, setting.motion, setting.world.touch, *arrays)
+        prepared(_loops(*self.models).conform, i, i + 1, setting.motion, setting.world.touch, *arrays)()
         k = int(fits.argmin())
         _, change, spread, _ = terms[:, k]
         return mismatch(
@@ -164,6 +165,7 @@ def _compile_choices(
     ) -> None:
         require_no_nan(actions)
         for i in range(max(first, 0), last):
+            setting.world.expect(states, i)
             judge = judge_of(kind, (controller, braking), setting, states, i, setting.boxes[i])
             action, verdicts[i] = justified(judge, search, action_of(actions, i), scratch)
             write_action(actions, i, action)

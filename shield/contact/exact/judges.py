@@ -12,11 +12,14 @@ from handrail.shield.contact.choice import Check, as_float32
 from handrail.shield.contact.exact.boxes import HIGH, LOW, holds_box, room_in
 from handrail.shield.contact.exact.monitoring import allows
 
+OWNED = -1  # in place of the `sides` of a new box: the one that the robot has
+
 
 class Setting(NamedTuple):
     world: World
     motion: Any  # a `StraightMotion`
     discrete: bool
+    stricter: bool  # whether the contact model is a user's
     boxes: np.ndarray  # (robots, 2, 3): the box that each robot with inertia owns
 
 
@@ -40,8 +43,8 @@ class ContactJudge(NamedTuple):
         return as_float32(action)
 
     def permits(self, action: Step) -> bool:
-        world, motion = self.setting.world, self.setting.motion
-        return allows(self.controller, world, self.pose, motion.move(self.pose, self.velocity, action))
+        (world, motion, _, stricter, _), pose = self.setting, self.pose
+        return allows(self.controller, world, pose, motion.move(pose, self.velocity, action), stricter)
 
 
 @record
@@ -49,24 +52,25 @@ class BoxJudge(ContactJudge):
     """For a robot with inertia. It may brake within its box, or do anything for which a new box passes."""
 
     def _stop(self) -> Step:
-        world, motion, discrete, boxes = self.setting
+        world, motion, discrete, _, boxes = self.setting
         room = room_in(self.pose, boxes[self.robot])
         return as_float32(motion.fallback(discrete, self.velocity, room, world.touch))
 
     def permits(self, action: Step) -> bool:
-        (world, motion, discrete, boxes), pose, velocity = self.setting, self.pose, self.velocity
-        if action == self.fallback and holds_box(
-            self.braking, motion, discrete, velocity, action, room_in(pose, boxes[self.robot])
-        ):
-            return True
-        for sides in range(8 if discrete else 1):
-            box = motion.stopping_box(discrete, velocity, action, sides, world.touch)
-            if not holds_box(self.braking, motion, discrete, velocity, action, box):
-                return False
-            if allows(self.controller, world, pose, move_within(*box)):
+        (world, motion, discrete, stricter, boxes), pose, velocity = self.setting, self.pose, self.velocity
+        for sides in range(OWNED if action == self.fallback else 0, 8 if discrete else 1):
+            if sides == OWNED:
+                box = room_in(pose, boxes[self.robot])
+            else:
+                box = motion.stopping_box(discrete, velocity, action, sides, world.touch)
+                if not allows(self.controller, world, pose, move_within(*box), stricter):
+                    continue
+            holds = holds_box(self.braking, motion, discrete, velocity, action, box)
+            if holds and sides != OWNED:
                 for k, here in enumerate(pose[:3]):
                     self.adopted[LOW, k], self.adopted[HIGH, k] = here + box[k][0], here + box[k][1]
-                return True
+            if holds or sides != OWNED:
+                return holds
         return False
 
 

@@ -3,6 +3,8 @@
 `controller` is the monitor synthesised from the proved model. Its arguments are (g, T, r, W, M).
 """
 
+import math
+
 from handrail.envs.geometry.contacts import (
     Contact,
     axis_count,
@@ -10,10 +12,11 @@ from handrail.envs.geometry.contacts import (
     contact_of,
     gap_curvature,
     gap_rate,
-    separation,
+    widest_axis,
 )
-from handrail.envs.geometry.poses import Move, Pose, advanced
-from handrail.envs.geometry.walls import World, box_gap, listed_walls, may_touch, wall_at, wall_span
+from handrail.envs.geometry.poses import STILL, Move, Pose, advanced
+from handrail.envs.geometry.sweeps import WALLS_AT_ONCE, near_walls, next_wall, rate_spread
+from handrail.envs.geometry.walls import World, listed_walls
 from handrail.envs.runtime.compiled import kernel
 from handrail.shield.contact.choice import Check
 
@@ -22,32 +25,11 @@ SHORTEST_SLICE = 1 / 32
 
 
 @kernel
-def _rate_spread(move: Move, by_x: float, by_y: float, by_heading: float) -> float:
-    x, y, turn = move.spread
-    spread = abs(by_x) * x + abs(by_y) * y + abs(by_heading) * turn
-    return spread + move.stretch * abs(by_x * move.step[0] + by_y * move.step[1])
-
-
-@kernel
 def model_terms(world: World, contact: Contact, move: Move) -> Terms:
     """The model's gap g, rate r, disturbance bound W and curvature bound M for one contact."""
-    spread = _rate_spread(move, contact.by_x, contact.by_y, contact.by_heading)
+    spread = rate_spread(move, contact.by_x, contact.by_y, contact.by_heading)
     curvature = gap_curvature(contact, move.speed, move.turn)
     return max(contact.gap - world.touch, 0.0), gap_rate(contact, move.step), spread, curvature
-
-
-@kernel
-def box_terms(world: World, wall: int, pose: Pose, move: Move) -> Terms:
-    """The same for one gap that stays below those of all the robot's vertices to the wall's line.
-
-    It says nothing unless its g is at least 0.
-    """
-    (x, y, turn), either_way = move.step, move.spread[2]
-    line = wall_at(world, wall)
-    gap, one = box_gap(world, wall, pose, (x, y, turn - either_way))
-    other = box_gap(world, wall, pose, (x, y, turn + either_way))[1] if either_way else one
-    spread = _rate_spread(move, line.normal_x, line.normal_y, 0.0) + abs(one - other) / 2
-    return gap - world.touch, (one + other) / 2, spread, world.radius * move.turn * move.turn
 
 
 @kernel
@@ -74,23 +56,8 @@ def _some_axis_passes(
 
 
 @kernel
-def _runs_into(world: World, pose: Pose, move: Move, wall: int, piece: int) -> bool:
-    """True only if some step of the move takes a vertex through the wall. Then no axis need be tried."""
-    reach, found = move.speed + world.radius * move.turn, False
-    low, high = wall_span(world, wall, pose)
-    for vertex in range(contact_count(world, piece, 0) if high - low > 2 * reach else 0):
-        contact = contact_of(world, pose, wall, piece, 0, vertex)
-        gap, rate, spread, curvature = model_terms(world, contact, move)
-        crosses = separates(world, contact) & (gap + rate - spread + curvature / 2 < -4 * world.touch)
-        found |= crosses & (min(contact.by_heading - low, high - contact.by_heading) > reach)
-    return found
-
-
-@kernel
 def _pair_passes(controller: Check, world: World, start: Pose, move: Move, wall: int, piece: int) -> bool:
     """Whether the step is a run of the model's loop: one round, or several slices with an axis each."""
-    if _runs_into(world, start, move, wall, piece):
-        return False
     uncertain = move.stretch > 0 or max(move.spread) > 0  # then where a later slice starts is unknown
     pose, done, time = start, 0.0, 1.0
     while True:
@@ -102,26 +69,25 @@ def _pair_passes(controller: Check, world: World, start: Pose, move: Move, wall:
             continue
         if uncertain or time <= SHORTEST_SLICE:
             return False
-        if time == 1 and separation(world, advanced(start, move.step, 1.0), wall, piece, 0.0) < -world.touch:
-            return False  # it ends in the wall, so no slicing can help
+        if time == 1:
+            end = advanced(start, move.step, 1.0)
+            if widest_axis(world, end, STILL, wall, piece, -math.inf)[1] < -world.touch:
+                return False  # it ends in the wall, so no slicing can help
         time /= 2
 
 
 @kernel
-def _box_passes(controller: Check, world: World, pose: Pose, move: Move, wall: int) -> bool:
-    """Whether the robot's bounding box is out of the wall's reach, or its one gap passes the monitor."""
-    if not may_touch(world, wall, pose, move.speed, move.turn):
-        return True
-    gap, rate, spread, curvature = box_terms(world, wall, pose, move)
-    return gap >= 0 and controller(gap, 1.0, rate, spread, curvature)
+def allows(controller: Check, world: World, pose: Pose, move: Move, stricter: bool) -> bool:
+    """Whether the controller monitor allows a move, for every wall that the robot's bounding box may touch.
 
-
-@kernel
-def allows(controller: Check, world: World, pose: Pose, move: Move) -> bool:
-    """Whether the controller monitor allows a move, for every wall that the robot could reach."""
+    A `stricter` model than ours is also asked about every wall that is as near as the robot is fast.
+    """
     first, last = listed_walls(world, pose.x, pose.y)
-    for wall in world.nearby[first:last]:
-        if not _box_passes(controller, world, pose, move, wall):
+    berth = move.speed + world.radius * move.turn if stricter else 0.0
+    for start in range(first, last, WALLS_AT_ONCE):
+        near = near_walls(world, pose, move, berth, start, last)
+        while near:
+            wall, near = next_wall(world, start, near)
             for piece in range(len(world.pieces) - 1):
                 if not _pair_passes(controller, world, pose, move, wall, piece):
                     return False

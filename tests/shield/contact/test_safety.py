@@ -2,10 +2,12 @@ import gymnasium as gym
 import numpy as np
 import oracle
 import pytest
-from driving import drive
+import shapely
+from driving import SCENES, drive
 from hypothesis import given
 from hypothesis import strategies as st
 
+from handrail.envs import Scene
 from handrail.shield import Shield, VectorShield, load_models, prove
 from handrail.shield.contact import models
 
@@ -34,6 +36,15 @@ def test_no_collision_at_any_time_in_a_step(dynamics, scene, discrete, disturban
     assert_safe(
         drive(100, 150, scene, samples=6, dynamics=dynamics, discrete=discrete, disturbance=disturbance)
     )
+
+
+@each_dynamics
+@pytest.mark.parametrize("disturbance", [0, 0.3])
+def test_no_collision_among_posts(monkeypatch, dynamics, disturbance):
+    monkeypatch.setitem(
+        SCENES, "posts", Scene(oracle.POSTS, shapely.box(-0.2, -0.1, 0.3, 0.1), (3.5, 0.5, 0))
+    )
+    assert_safe(drive(60, 60, "posts", samples=4, dynamics=dynamics, disturbance=disturbance))
 
 
 @each_dynamics
@@ -125,6 +136,14 @@ def test_a_true_theorem_about_other_physics_is_refused(tmp_path):
     assert prove(load_models(path)[0]).status == "proved"
     with pytest.raises(ValueError, match="allows steps"):
         Shield(gym.make(H), model=path)
+
+
+def test_a_stricter_model_is_asked_about_a_step_that_ours_allows(tmp_path):
+    path = weakened(tmp_path, "contact.kyx", "?(W >= 0", "?(r >= -0.03 & W >= 0")
+    for options, refused in (({}, False), ({"model": path / "contact.kyx"}, True)):
+        env = Shield(gym.make(H), **options)
+        env.reset(options={"state": (0.68, 1, 0)})
+        assert env.step(np.array([-0.5, 1, 0]))[4]["intervened"] == refused
 
 
 def test_an_inertial_robot_can_always_brake():
