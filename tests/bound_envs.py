@@ -43,3 +43,9 @@ TANK = {
     "period": 0.5,
     "fallback": [0.0],
 }
+PUMP = model(
+    "m, ep, lo, hi, least",
+    "l, f, k, c",
+    "l <= m & ep > 0 & 0 < lo & lo <= hi -> [{f := *; ?(least <= f & (f <= 0 | hi*f*ep <= m - l));"
+    "k := *; ?(lo <= k & k <= hi); c := 0; {l' = k*f, c' = 1 & c <= ep}}*@invariant(l <= m)] l <= m",
+)

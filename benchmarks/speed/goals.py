@@ -47,6 +47,10 @@ def _set_up(figures: Figures) -> float:
     return figures["scenes"]["depot"]["Load s"] + figures["scenes"]["depot"]["Make s"]
 
 
+def _in_cartpole_steps(row: str) -> Measure:
+    return lambda figures: figures["binding"][row]["Shielded"] / figures["steps"]["CartPole-v1"]["Step 1"]
+
+
 def _growth(figures: Figures) -> float:
     return figures["several"]["One car"]["100"] / figures["several"]["One car"]["10"]
 
@@ -162,6 +166,10 @@ TARGETS = [
     _at_most("The depot's set-up, s", _set_up, 10),
     _at_most("The depot's peak, MB", cell("scenes", "depot", "Peak MB"), 2000),
     _at_most("What a bound model adds to a step, µs", cell("binding", "MountainCarContinuous", "Added"), 20),
+    *(
+        _at_most(f"{row}, in CartPole steps", _in_cartpole_steps(row), 6, 4)
+        for row in ("Continuous car, corrected", "From a file, corrected")
+    ),
     _at_most("A step with 100 models, over one with 10", _growth, 10),
     *(target for network in TIMED_NETWORKS[:2] for target in _against_crown(network)),
     _at_most(

@@ -1,9 +1,12 @@
 """Jobs on hybrid-program models: proofs, monitors, a bound model and several."""
 
 import runpy
+import shutil
 import statistics
+import tempfile
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -12,13 +15,22 @@ import numpy as np
 
 from benchmarks.speed.clock import seconds, timed
 from benchmarks.speed.runner import ROOT, Cells
+from handrail.envs import CarEnv
 from handrail.shield import Shield, VectorShield
 from handrail.shield.logic import compile_monitor, load_models, monitor_formula, prove
 from handrail.shield.shipped import MODELS
 
 CAR = "handrail/Car-v0"
-FAR, NEAR = (0, 3, 900), (0, 8, 10)  # the car's position and speed, and the obstacle's position
+FAR, NEAR = (0, 3, 900), (0, 30, 130)  # the car's position and speed, and the obstacle's position
 PEDAL = np.array([0.5], np.float32)
+CAR_BINDING = """
+model: car-continuous.kyx
+constants: {A: 2, B: 4, T: 0.25, dmin: -0.5, dmax: 0.5}
+sense: {p: "obs[0]", v: "obs[1]", o: "obs[2]"}
+control: {a: "A*max(action[0], 0) + B*min(action[0], 0)"}
+period: 0.25
+fallback: [-1]
+"""
 
 
 def proof(file: str, monitors: bool) -> Cells:
@@ -81,15 +93,42 @@ def step_microseconds(env: Any, action: Any, start: Any, steps: int, check: Call
     return 1e6 * statistics.median(times[1:]) / steps / (size or 1)
 
 
-def _car_by_hand(env: gym.Env, nonlinear: bool = False) -> Shield:
-    return Shield(
+def _car_by_hand(env: gym.Env, **changes: Any) -> Shield:
+    binding = {
+        "model": MODELS / "car.kyx",
+        "constants": {"A": 2, "B": 4, "T": 0.25, "dmin": -0.5, "dmax": 0.5},
+        "sense": lambda obs: {"p": obs[0], "v": obs[1], "o": obs[2]},
+        "control": lambda action: {"a": 2 if action else -4},
+        "period": 0.25,
+        "fallback": 0,
+    }
+    return Shield(env, **binding | changes)
+
+
+def _nonlinear_sense(obs: np.ndarray) -> dict[str, float]:
+    return {"p": obs[0], "v": obs[1], "o": min(obs[2], 1000.0)}
+
+
+def _car_from_file(env: gym.Env) -> Shield:
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copy(MODELS / "car-continuous.kyx", folder)
+        (path := Path(folder, "car.yaml")).write_text(CAR_BINDING)
+        return Shield(env, binding=path)
+
+
+class _CurvedCar(CarEnv):
+    """Its pedal acts by its cube, so a search for a correction has to call `control`."""
+
+    def step(self, action: Any) -> Any:
+        return super().step(action**3)
+
+
+def _curved_by_hand(env: gym.Env) -> Shield:
+    return _car_by_hand(
         env,
-        model=MODELS / "car.kyx",
-        constants={"A": 2, "B": 4, "T": 0.25, "dmin": -0.5, "dmax": 0.5},
-        sense=lambda obs: {"p": obs[0], "v": obs[1], "o": min(obs[2], 1000.0) if nonlinear else obs[2]},
-        control=lambda action: {"a": 2 if action else -4},
-        period=0.25,
-        fallback=0,
+        model=MODELS / "car-continuous.kyx",
+        control=lambda action: {"a": action[0] ** 3 * (2 if action[0] > 0 else 4)},
+        fallback=[-1],
     )
 
 
@@ -99,14 +138,17 @@ def bound(case: str, projected: bool = False) -> Cells:
     make, wrap, action, start = {
         "mountain car": (partial(gym.make, "MountainCarContinuous-v0"), mountain_car, PEDAL, None),
         "by hand": (discrete, _car_by_hand, 1, start),
-        "nonlinear": (discrete, partial(_car_by_hand, nonlinear=True), 1, start),
+        "nonlinear": (discrete, partial(_car_by_hand, sense=_nonlinear_sense), 1, start),
         "own": (partial(gym.make, CAR), Shield, PEDAL, start),
+        "file": (partial(gym.make, CAR), _car_from_file, PEDAL, start),
+        "curved": (_CurvedCar, _curved_by_hand, PEDAL, start),
         "vector": (partial(gym.make_vec, CAR, 1024), VectorShield, PEDAL, start),
     }[case]
-    steps = 1 if projected else 20
     env, making = timed(partial(wrap, make()))
-    bare = step_microseconds(make(), action, start, steps, lambda info: True)
-    shielded = step_microseconds(env, action, start, steps, lambda info: info["intervened"] == projected)
+    bare = step_microseconds(make(), action, start, 20, lambda info: True)
+    shielded = step_microseconds(
+        env, action, start, 20, lambda info: info["episode_interventions"] == 20 * projected
+    )
     return {"Make s": making, "Bare": bare, "Shielded": shielded, "Added": shielded - bare}
 
 

@@ -159,9 +159,12 @@ _BINDING = [
     Row("Discrete car, bound by hand", "models.bound", {"case": "by hand"}),
     Row("The same, nonlinear `sense`", "models.bound", {"case": "nonlinear"}),
     Row("Continuous car", "models.bound", {"case": "own"}),
-    Row("Continuous car, projected", "models.bound", {"case": "own", "projected": True}),
+    Row("Continuous car, corrected", "models.bound", {"case": "own", "projected": True}),
+    Row("Continuous car from a file", "models.bound", {"case": "file"}),
+    Row("From a file, corrected", "models.bound", {"case": "file", "projected": True}),
+    Row("A curved `control`, corrected", "models.bound", {"case": "curved", "projected": True}),
     Row("1,024 cars", "models.bound", {"case": "vector"}),
-    Row("1,024 cars, all projected", "models.bound", {"case": "vector", "projected": True}),
+    Row("1,024 cars, all corrected", "models.bound", {"case": "vector", "projected": True}),
 ]
 _SEVERAL = [
     Row("One car", "models.several", {"size": 1}),
@@ -254,7 +257,7 @@ GROUPS = {
     ),
     "binding": Group(
         "A bound model",
-        "µs a step for each env. Only *projected* steps are corrected. *Make* includes the proof.",
+        "µs a step for each env. Steps are all *corrected*, or none is. *Make* includes the proof.",
         _BINDING,
     ),
     "several": Group(

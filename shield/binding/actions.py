@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
+from handrail.envs.runtime.batches import Binds, prepared
 from handrail.envs.runtime.compiled import entry
 from handrail.shield.binding.functions import Translation, rounding_of
 from handrail.shield.binding.terms import CompiledTerms, Menu
@@ -46,11 +48,11 @@ class DiscreteActions:
         return (rows + self._start).astype(self._dtype) if batch else rows[0] + self._start
 
 
-class BoxActions:
+class BoxActions(Binds):
     """A row is a flat action in float64, clipped to the space and rounded to its dtype."""
 
     def __init__(self, control: Callable[[Any], Any], space: spaces.Box, batched: bool) -> None:
-        self._shape, self._dtype = space.shape, space.dtype
+        self._shape, self.dtype = space.shape, np.dtype(space.dtype)
         self.low, self.high = space.low.astype(float).ravel(), space.high.astype(float).ravel()
         probes = self.snapped(np.random.default_rng(0).normal(size=(7, len(self.low))))
         probes = probes.reshape(-1, *self._shape)
@@ -63,19 +65,21 @@ class BoxActions:
 
     def rows(self, actions: Any, batch: tuple[int, ...], role: str = "action") -> np.ndarray:
         try:
-            given = np.asarray(actions, self._dtype)
+            given = np.asarray(actions, self.dtype)
         except (TypeError, ValueError):
             raise ValueError(f"the {role} must be numbers, not {actions!r}") from None
         if given.shape != batch + self._shape:
             raise ValueError(f"the {role} must have shape {batch + self._shape}, not {given.shape}")
         rows = given.astype(float, order="C").reshape(-1, len(self.low))
-        if not _clipped_to_finite(rows, self.low, self.high):
+        if not self._clip(rows):
             raise ValueError(f"the {role} holds NaN, or infinity where the space has no bound")
         return rows
 
     def snapped(self, points: np.ndarray) -> np.ndarray:
         """The nearest points that the env can execute."""
-        return np.minimum(np.maximum(points, self.low), self.high).astype(self._dtype).astype(float)
+        rows = points.astype(self.dtype).astype(float, order="C")  # the bounds are of this dtype too
+        self._clip(rows)
+        return rows
 
     def chosen(self, rows: np.ndarray) -> np.ndarray:
         """The model's values (rows, names). `control` gets a copy, so it cannot change what is executed."""
@@ -86,7 +90,11 @@ class BoxActions:
         return self._control.many(rows.reshape(-1, *self._shape).copy(), len(rows))
 
     def executed(self, rows: np.ndarray, batch: tuple[int, ...]) -> Any:
-        return rows.astype(self._dtype).reshape(batch + self._shape)
+        return rows.astype(self.dtype).reshape(batch + self._shape)
+
+    @cached_property
+    def _clip(self) -> Callable[..., Any]:
+        return prepared(_clipped_to_finite, self.low, self.high, given=(np.empty((0, 0)),))
 
 
 def actions_of(control: Callable[[Any], Any], space: Space, batched: bool) -> DiscreteActions | BoxActions:
@@ -100,7 +108,7 @@ def actions_of(control: Callable[[Any], Any], space: Space, batched: bool) -> Di
     raise ValueError(f"a shield needs Discrete actions or a Box of floats, not {space}")
 
 
-@entry
+@entry(_nrt=False)
 def _shifted_into_range(rows: np.ndarray, start: int, count: int) -> bool:
     for i in range(len(rows)):
         rows[i] -= start
@@ -109,13 +117,12 @@ def _shifted_into_range(rows: np.ndarray, start: int, count: int) -> bool:
     return True
 
 
-@entry
-def _clipped_to_finite(rows: np.ndarray, low: np.ndarray, high: np.ndarray) -> bool:
+@entry(_nrt=False)
+def _clipped_to_finite(low: np.ndarray, high: np.ndarray, rows: np.ndarray) -> bool:
+    finite = True
     for i in range(len(rows)):
         for k in range(len(low)):
-            if math.isnan(rows[i, k]):
-                return False
-            rows[i, k] = min(max(rows[i, k], low[k]), high[k])
-            if math.isinf(rows[i, k]):
-                return False
-    return True
+            if not math.isnan(rows[i, k]):
+                rows[i, k] = min(max(rows[i, k], low[k]), high[k])
+            finite &= math.isfinite(rows[i, k])
+    return finite

@@ -1,16 +1,20 @@
 """Justified Speculative Control's choice among allowed actions, for models that a user binds."""
 
 import copy
-from typing import Any
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.error import ResetNeeded
 from gymnasium.vector import VectorEnv
 
+from handrail.envs.runtime.batches import prepared
+from handrail.shield.binding import kernels
 from handrail.shield.binding.actions import DiscreteActions, actions_of
 from handrail.shield.binding.causes import listed, off_model_cause
 from handrail.shield.binding.mistakes import NEVER_INTERVENES, require_names
-from handrail.shield.binding.monitored import Interface, MonitoredModel
+from handrail.shield.binding.monitored import Interface, MonitoredModel, bank_of
 from handrail.shield.binding.options import Binding
 from handrail.shield.binding.sensor import Sensor
 from handrail.shield.enforcement.guard import (
@@ -23,13 +27,21 @@ from handrail.shield.enforcement.guard import (
     everywhere,
 )
 
+_FIRST: dict[str, list[Any]] = {"project": [], "replace": ["replace"], "sample": ["sample"]}
 _ENDED = np.array([False]), np.array([True])
-_ALL = slice(None)
-Which = np.ndarray | slice  # some envs
+
+
+class _Loops(NamedTuple):
+    """A bank, and the kernels of every step with it and the array that each fills."""
+
+    bank: kernels.Bank
+    refused: Callable[..., Any]
+    explained: Callable[..., Any]
+    inside: Callable[..., Any]
 
 
 class BoundGuard(Guard):
-    """Allows what the first of `models` allows.
+    """Allows what all of an env's `alive` models allow, or its `fitted` one. Here all are alive for good.
 
     `view`, if not None, is told of each corrected action. `search(actions, models)` makes what proposes
     corrections, each of which goes through the monitor.
@@ -47,7 +59,7 @@ class BoundGuard(Guard):
         )
         self._fallback = binding.fallback
         if not callable(binding.fallback):
-            self._fallback = self.actions.rows(binding.fallback, (), "fallback")
+            self._fallback = self.actions.rows(binding.fallback, (), "fallback").repeat(self._count, axis=0)
         instances = binding.instances()
         models = [model for model, _ in instances]
         require_names("sense", self.sensor.names, models, instances[0][1])
@@ -62,34 +74,39 @@ class BoundGuard(Guard):
         )
         self.models = [MonitoredModel(*it, interface, binding.allow_unproved) for it in instances]
         self.verified = all(model.proved for model in self.models)
-        self._search = search(self.actions, self.models)
+        self.alive = np.ones((len(self.models), self._count), bool)
+        self.fitted: dict[int, MonitoredModel] = {}
+        self._every, self._search = np.arange(self._count), search(self.actions, self.models)
         self._require_work()
         self._correction, self._view = correction, view
         self._generator = np.random.default_rng()
-        self._fits = self._inside = np.ones(self._count, bool)
+        self._fits, self._inside, self._left = (
+            self.alive.copy(),
+            np.ones(self._count, bool),
+            self._every.copy(),
+        )
         self._now: Any = None  # the reading of the present state
         self._observations: Any = None  # kept only for a fallback that is a function
         self._before = self._chosen = self._after = np.empty((0, 0))  # of the last step
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_loops"}
 
     def seed(self, generator: np.random.Generator) -> None:
         self._generator = generator
 
     def begin(self, observations: Any, which: np.ndarray) -> bool:
         self._start(observations)
-        self._fits, self._inside = self._fits | which, self.models[0].in_invariant(self._now)
-        return everywhere(self._inside)
+        self._fits |= which
+        return self._loops.inside(self._after)
 
     def filter(self, actions: Any, unchecked: np.ndarray | None = None) -> tuple[Any, np.ndarray]:
         rows = self.actions.rows(actions, self._batch)
         chosen = self.actions.chosen(rows)
-        allowed = self._allowed(_ALL, chosen)
-        if unchecked is not None:
-            allowed |= unchecked
+        which = self._every if unchecked is None else self._every[~unchecked]
         verdicts, proposed = np.zeros(self._count, np.int8), rows.copy() if self._view else rows
-        if not everywhere(allowed):
-            which = np.flatnonzero(~allowed)
-            rows[which], verdicts[which] = self._corrected(which, rows[which])
-            chosen[which] = self.actions.chosen(rows[which])
+        if count := self._loops.refused(self._present(), which, chosen):
+            self._correct(self._left[:count], rows, chosen, verdicts)
         self._reconsider(rows, chosen, verdicts, unchecked)
         if self._view:
             self._view.show_proposals({i: proposed[i] for i in np.flatnonzero(verdicts).tolist()})
@@ -97,13 +114,14 @@ class BoundGuard(Guard):
         return self.actions.executed(rows, self._batch), verdicts
 
     def conforms(self, observations: Any, ended: Any, idle: Any = None, finals: Any = None) -> bool:
-        fits = self.models[0].explains(*self._step(observations, ended, finals))
-        self._fits = fits if idle is None else fits | idle
-        self._inside = self.models[0].in_invariant(self._after)
-        return everywhere(self._fits) and everywhere(self._inside)
+        fit = self._loops.explained(*self._step(observations, ended, finals))
+        if not fit and idle is not None:
+            self._fits |= idle
+            fit = everywhere(self._fits)
+        return self._loops.inside(self._after) and fit
 
     def findings(self) -> Findings:
-        return Findings.of_one_model(self._fits, self._inside)
+        return Findings.of_one_model(self._fits[0], self._inside)
 
     def cause(self, i: int, lapse: Lapse) -> str:
         if lapse is Lapse.OFF_MODEL:
@@ -125,10 +143,21 @@ class BoundGuard(Guard):
         """Where no action is allowed, the mask holds the fallback alone, which is what would run."""
         if not isinstance(self.actions, DiscreteActions):
             raise ValueError("action masks need a Discrete action space")
-        masks = self._allows(np.arange(self._count), self.actions.table)
+        masks = kernels.allowed(self._loops.bank, self._present(), self._every, self.actions.table[None])
         if len(stuck := np.flatnonzero(~masks.any(axis=1))):
             masks[stuck, self._fallbacks(stuck)] = True
         return masks
+
+    @cached_property
+    def _loops(self) -> _Loops:
+        """Delete it when `fitted` changes."""
+        bank, table = bank_of(self.models, self.alive, self.fitted), np.empty((0, 0))
+        return _Loops(
+            bank,
+            prepared(kernels.refused, bank, self._left, given=(table, self._every, table)),
+            prepared(kernels.explained, bank, self._fits, given=(table, table, table, _ENDED[0])),
+            prepared(kernels.inside, bank, self._inside, given=(table,)),
+        )
 
     def _require_work(self) -> None:
         box = not isinstance(self.actions, DiscreteActions)
@@ -158,9 +187,8 @@ class BoundGuard(Guard):
     def _step(self, observations: Any, ended: Any, finals: Any) -> tuple[np.ndarray, ...]:
         """Read where the step ended. Returns the arguments of the model monitor."""
         self._start(observations)
-        if not self._batch:
-            ended = _ENDED[bool(ended)]
-        elif finals is not None:
+        ended = np.array(ended, bool).reshape(self._batch) if self._batch else _ENDED[bool(ended)]
+        if finals is not None:
             self._after, last = self._now.copy(), list(finals[ended])
             self._after[ended] = self.sensor.read(self.sensor.stacked(last), len(last))
         return self._before, self._chosen, self._after, ended
@@ -175,40 +203,34 @@ class BoundGuard(Guard):
         if callable(self._fallback):
             self._observations = copy.deepcopy(observations)  # a wrapper outside may change them in place
 
-    def _allowed(self, which: Which, chosen: np.ndarray) -> np.ndarray:
-        return self.models[0].allows(self._present()[which], chosen)
-
-    def _allows(self, which: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        rows = np.tile(chosen, (len(which), 1)) if chosen.ndim == 2 else chosen.reshape(-1, chosen.shape[2])
-        return self._allowed(which, rows).reshape(len(which), -1)
-
     def _fallbacks(self, which: np.ndarray) -> np.ndarray:
         if not callable(self._fallback):
-            return self._fallback.repeat(len(which), axis=0)
+            return self._fallback[: len(which)]
         each = self.sensor.apart(self._observations)
         return np.concatenate([self.actions.rows(self._fallback(each[i]), (), "fallback") for i in which])
 
-    def _corrected(self, which: np.ndarray, proposed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _correct(self, which: np.ndarray, rows: np.ndarray, chosen: np.ndarray, verdicts: np.ndarray) -> None:
         """For each rejected action, the first that the monitor passes: the correction, or else another."""
-        fallbacks = self._fallbacks(which)
-        rows, verdicts = fallbacks.copy(), np.full(len(which), NO_SAFE_ACTION, np.int8)
-        left = np.arange(len(which))
-        for method in dict.fromkeys([self._correction, "project"]):
-            if method == "replace":
-                found = fallbacks
-            elif method == "sample":
-                found = self._search.sample(self._allows, which, self._generator)
+        loops, replace, proposed = self._loops, self._correction == "replace", rows.copy()
+        for attempt in _FIRST[self._correction] + self._search.projections:
+            if attempt == "sample":
+                found = self._search.sample(loops.bank, self._now, which, self._generator)
+            elif attempt == "replace":
+                found = self._fallbacks(which)
             else:
-                found = self._search.nearest(self._allows, which[left], proposed[left], fallbacks[left])
-            found = self.actions.snapped(found)
-            passes = self._allowed(which[left], self.actions.chosen(found))
-            rows[left[passes]] = found[passes]
-            in_place_of_fallback = (self._correction, method) == ("replace", "project")
-            verdicts[left[passes]] = UNSAFE_FALLBACK if in_place_of_fallback else UNSAFE_ACTION
-            if not len(left := left[~passes]):
-                return rows, verdicts
-        verdicts[left] = self._stuck(which[left])
-        return rows, verdicts
+                found = attempt(loops.bank, self._now, which, proposed, self._fallbacks(which))
+            self._put(which, self.actions.snapped(found), rows, chosen)
+            verdicts[which] = UNSAFE_FALLBACK if replace and attempt != "replace" else UNSAFE_ACTION
+            if not (count := loops.refused(self._now, which, chosen)):
+                return
+            which = self._left[:count]
+        self._put(which, self._fallbacks(which), rows, chosen)
+        verdicts[which] = self._stuck(which)
+
+    def _put(self, which: np.ndarray, found: np.ndarray, rows: np.ndarray, chosen: np.ndarray) -> None:
+        """Take other actions in these envs, which are in order."""
+        at = which if len(which) < self._count else slice(None)  # a slice is several times quicker
+        rows[at], chosen[at] = found, self.actions.chosen(found)
 
     def _stuck(self, which: np.ndarray) -> Any:
         """The verdicts for envs in which nothing is allowed."""

@@ -4,13 +4,14 @@ import contextlib
 import copy
 import dataclasses
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from handrail.shield.binding import kernels, mistakes
+from handrail.shield.binding.addresses import address_of
 from handrail.shield.binding.enforceable import enforced, measuring
 from handrail.shield.binding.physics import without_guards
 from handrail.shield.logic import (
@@ -53,17 +54,6 @@ class Interface(NamedTuple):
     physics_only: bool = False  # whether the model monitor accepts actions that the controller forbids
 
 
-class Routine(NamedTuple):
-    run: Callable[..., np.ndarray]
-    columns: np.ndarray
-
-
-class Routines(NamedTuple):
-    allows: Routine
-    explains: Routine
-    in_invariant: Routine
-
-
 class MonitoredModel:
     """Its methods take a `Sensor`'s readings, and chosen values in the order of `interface.chosen`."""
 
@@ -82,34 +72,24 @@ class MonitoredModel:
         # A value that a round may inherit is still drawn: the nearest obstacle may become another.
         world = measuring(model, tuple(it for it in self.enforced.measured if it not in model.reads))
         self.physics = without_guards(world, interface.chosen) if interface.physics_only else world
-        self._compile()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._compile()
-
-    def allows(self, before: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        """The controller monitor on each row of `chosen`, which has the same number of rows for each env."""
-        run, columns = self._routines.allows
-        return run(self.pool, columns, before, chosen)
+        self.monitors()  # so that a model with no monitor is refused now
 
     def explains(self, before: np.ndarray, chosen: np.ndarray, end: np.ndarray, ended: Any) -> np.ndarray:
         """The model monitor. A step may be short where its episode `ended`, or an ODE met its domain."""
-        run, columns = self._routines.explains
-        return run(self.pool, columns, before, chosen, end, ended)
+        kernels.explained(
+            self._bank(len(before)), fits := np.empty((1, len(before)), bool), before, chosen, end, ended
+        )
+        return fits[0]
 
     def in_invariant(self, reading: np.ndarray) -> np.ndarray:
         """False where every state within a reading's errors breaks the invariant or an assumption."""
-        run, columns = self._routines.in_invariant
-        return run(self.pool, columns, reading, reading[:, :0], reading)
+        kernels.inside(self._bank(len(reading)), verdicts := np.empty(len(reading), bool), reading)
+        return verdicts
 
     def margins(self, before: np.ndarray, chosen: np.ndarray, end: np.ndarray) -> np.ndarray:
         """The quantitative model monitor: negative off the model."""
-        run, columns = _quantitative(self.physics, tuple(self.constants), *self.interface[:2])
-        return run(self.pool, columns, before, chosen, end)
+        monitor = _quantitative(self.physics, tuple(self.constants), *self.interface[:2])
+        return kernels.values(self._bank(0), monitor, before, chosen, end)
 
     def could_intervene(self, choices: Mapping[str, np.ndarray], box: bool) -> bool:
         """False if it surely allows all these values of the chosen variables, or all of their `box`."""
@@ -122,7 +102,6 @@ class MonitoredModel:
         """With other values for some constants, which nothing has checked."""
         other = copy.copy(self)
         other.constants, other.proved = self.constants | dict(constants), False
-        other._compile()
         return other
 
     def named_values(self, name: str) -> list[float]:
@@ -135,21 +114,29 @@ class MonitoredModel:
                     values.append(float(approximate(it.parts[0], exact)))
         return values
 
-    def _compile(self) -> None:
-        sensed, chosen, period, tolerance, rounding, _ = self.interface
-        self._routines = _routines(
-            self.model,
-            self.physics,
-            self.invariant,
-            tuple(self.constants),
-            sensed,
-            chosen,
-            self.enforced.measured,
-            rounding,
-        )
-        room = np.zeros(kernels.HEADER + 4 * len(sensed) + 2 * len(chosen))
-        room[[kernels.PERIOD, kernels.TOLERANCE, kernels.ROUNDING]] = period or 0.0, tolerance, rounding
-        self.pool = np.concatenate([room, list(self.constants.values())])
+    def monitors(self) -> tuple[int, ...]:
+        """Their addresses, in the order of a `Bank`. The first call compiles them."""
+        sensed, chosen, *_, rounding, _ = self.interface
+        names = tuple(self.constants), sensed, chosen, self.enforced.measured
+        return _monitors(self.model, self.physics, self.invariant, *names, rounding)
+
+    def _bank(self, count: int) -> kernels.Bank:
+        return bank_of([self], np.ones((1, count), bool))
+
+
+def bank_of(
+    models: Sequence[MonitoredModel], alive: np.ndarray, spares: Mapping[int, MonitoredModel] | None = None
+) -> kernels.Bank:
+    """It shares `alive` (models, envs). `spares` has the model of each env that obeys one of its own."""
+    spares, spare = spares or {}, np.full(alive.shape[1], -1)
+    spare[list(spares)] = len(models) + np.arange(len(spares))
+    rows, (sensed, chosen, *_, rounding, _) = [*models, *spares.values()], models[0].interface
+    own = np.zeros((len(rows), kernels.CONSTANTS + max(len(it.constants) for it in rows)))
+    for row, it in zip(own, rows, strict=True):
+        numbers = it.interface.period or 0.0, it.interface.tolerance, *it.constants.values()
+        row[: len(numbers)] = numbers
+    step = np.zeros(kernels.HEADER + 4 * len(sensed) + 2 * len(chosen))
+    return kernels.Bank(np.array([it.monitors() for it in rows], np.intp), own, step, rounding, alive, spare)
 
 
 @lru_cache(maxsize=1024)
@@ -167,7 +154,7 @@ def doubt_about(model: Model, constants: tuple[tuple[str, float], ...]) -> tuple
 
 
 class Layout:
-    """Where each name's value and error lie in the pool."""
+    """Where each name's value and error lie in a `Bank`, as the columns that `address_of` takes."""
 
     def __init__(self, model: Model, constants: Variables, sensed: Variables, chosen: Variables) -> None:
         self.values, self.errors = (
@@ -179,7 +166,7 @@ class Layout:
             for k, name in enumerate(names):
                 self.values[name], self.errors[name] = start + k, start + len(names) + k
             start += 2 * len(names)
-        self.values |= {name: start + k for k, name in enumerate(constants)}
+        self.values |= {name: ~(kernels.CONSTANTS + k) for k, name in enumerate(constants)}
         self.sensed, self.chosen = ([it for it in names if it in model.names] for names in (sensed, chosen))
         self.constants, self.pre = constants, [*constants, *self.sensed]
         # A chosen value lasts through the round, unless an ODE moves it on.
@@ -187,13 +174,13 @@ class Layout:
         self.post = list(dict.fromkeys([*held, *self.sensed, *([DURATION] if model.evolving else [])]))
         self.ends = [f"chosen {name}" if name in held else after(name) for name in self.post]
 
-    def columns(self, values: Sequence[str], errors: Sequence[str] = ()) -> list[int]:
-        return [self.values[name] for name in values] + [self.errors[name] for name in errors]
+    def columns(self, values: Sequence[str], errors: Sequence[str] = ()) -> tuple[int, ...]:
+        return *(self.values[name] for name in values), *(self.errors[name] for name in errors)
 
-    def edge_columns(self) -> list[int]:
+    def edge_columns(self) -> tuple[int, ...]:
         """The arguments of a test of `domain_edge` after the step."""
         last = [end for name, end in zip(self.post, self.ends, strict=True) if name != DURATION]
-        return [*self.columns([*self.constants, *last]), kernels.TOLERANCE, *self.columns((), last)]
+        return *self.columns([*self.constants, *last]), ~kernels.TOLERANCE, *self.columns((), last)
 
 
 def allowing(
@@ -206,7 +193,7 @@ def allowing(
 
 
 @lru_cache(maxsize=256)
-def _routines(
+def _monitors(
     model: Model,
     world: Model,
     invariant: Node,
@@ -215,31 +202,29 @@ def _routines(
     chosen: Variables,
     measured: Variables,
     rounding: float,
-) -> Routines:
+) -> tuple[int, ...]:
     at = Layout(model, constants, sensed, chosen)
     state = at.columns(at.pre, at.sensed)
 
     controller, laws = (it.compiled() for it in allowing(model, at, measured, rounding))
     proposal = at.columns([*at.pre, *(f"chosen {name}" for name in at.chosen)], at.sensed)
-    allows = Routine(kernels.compile_allows(controller, laws), np.array(proposal + state))
 
     physics = compile_monitor(world, "model", at.pre, at.post, uncertain=[*at.sensed, *map(after, at.post)])
-    step = [*at.columns(at.pre + at.ends, at.sensed + at.ends), kernels.TOLERANCE]
+    step = *at.columns(at.pre + at.ends, at.sensed + at.ends), ~kernels.TOLERANCE
     known = [name for name in at.post if name != DURATION]
     boundary = compile_condition(domain_edge(model, known), [*constants, *known, SLACK], uncertain=known)
-    explains = Routine(kernels.compile_explains(physics, boundary), np.array(step + at.edge_columns()))
 
     assumed = [it for it in conjuncts(model.assumptions) if not it.free.isdisjoint(at.sensed)]
     condition = compile_condition(all_of(invariant, *assumed), at.pre, uncertain=at.sensed)
-    inside = kernels.compile_values(condition, np.bool_)
-    return Routines(allows, explains, Routine(inside, np.array(state)))
+    monitors = controller, laws, physics, boundary, condition
+    return tuple(map(address_of, monitors, (proposal, state, step, at.edge_columns(), state)))
 
 
 @lru_cache(maxsize=256)
-def _quantitative(model: Model, constants: Variables, sensed: Variables, chosen: Variables) -> Routine:
+def _quantitative(model: Model, constants: Variables, sensed: Variables, chosen: Variables) -> int:
     at = Layout(model, constants, sensed, chosen)
     monitor = compile_monitor(model, "quantitative", at.pre, at.post)
-    return Routine(kernels.compile_values(monitor, np.float64), np.array(at.columns(at.pre + at.ends)))
+    return address_of(monitor, at.columns(at.pre + at.ends))
 
 
 def without_laws(model: Model, measured: Variables, known: set[str]) -> tuple[Model, Node]:

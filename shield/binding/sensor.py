@@ -6,12 +6,14 @@ carry the error of two large numbers. So the bound is the sum of what each entry
 
 import copy
 from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
+from handrail.envs.runtime.batches import Binds, prepared
 from handrail.envs.runtime.checks import magnitude
 from handrail.envs.runtime.compiled import entry
 from handrail.shield.binding.functions import Translation, rounding_of
@@ -21,7 +23,7 @@ MOST_ENTRIES = 256
 PROBES = 61
 
 
-class Sensor:
+class Sensor(Binds):
     """`sense`, on one observation or, in a vector env, on a batch.
 
     A reading has a row for each env: the values of `names`, then their errors.
@@ -72,14 +74,23 @@ class Sensor:
             return self._terms.with_errors(observations, count, self._rounding, self._stated)
         if self._slopes is not None:
             wide = np.array(observations, float, order="C")
-            values = self._values(wide, count)
-            return _affine_reading(values, wide, self._slopes, self._rounding, self._stated)
+            if self._batch_space is None:
+                reading = np.array([self._sense.one(wide) * 2])
+            else:
+                reading = np.concatenate([self._values(wide, count)] * 2, axis=1)
+            self._bound_errors(wide.ravel(), reading)
+            return reading
         leaves: list[tuple[np.ndarray, float]] = []
         wide = _widened(self._space, observations, leaves)
         samples = [self._values(wide, count)]
         if self._nudges:
             samples += [self._values(wide, count) for _ in _nudged_in_turn(leaves, count)]
         return _sampled_reading(np.array(samples), self._rounding, self._stated)
+
+    @cached_property
+    def _bound_errors(self) -> Callable[..., None]:
+        kept = self._slopes, self._rounding, self._stated
+        return prepared(_affine_errors, *kept, given=(np.empty(0), np.empty((0, 0))))
 
     def _values(self, observations: Any, count: int) -> np.ndarray:
         if self._batch_space is None:
@@ -147,21 +158,19 @@ def _nudged_in_turn(leaves: list[tuple[np.ndarray, float]], count: int) -> Itera
             entries[k] = kept
 
 
-@entry
-def _affine_reading(
-    values: np.ndarray, observations: np.ndarray, slopes: np.ndarray, rounding: float, stated: np.ndarray
-) -> np.ndarray:
-    count, names = values.shape
-    entries, reading = observations.ravel(), np.empty((count, 2 * names))
-    for i in range(count):
+@entry(_nrt=False)
+def _affine_errors(
+    slopes: np.ndarray, rounding: float, stated: np.ndarray, entries: np.ndarray, reading: np.ndarray
+) -> None:
+    """Fill in the errors of a reading that has its values."""
+    names = len(stated)
+    for i in range(len(reading)):
         for k in range(names):
             size = 0.0
             for j in range(len(slopes)):
                 if slopes[j, k] > 0:
                     size += slopes[j, k] * abs(entries[i * len(slopes) + j])
-            reading[i, k] = values[i, k]
-            reading[i, names + k] = rounding * max(size, abs(values[i, k])) + stated[k]
-    return reading
+            reading[i, names + k] = rounding * max(size, abs(reading[i, k])) + stated[k]
 
 
 @entry

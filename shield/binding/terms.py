@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
+from numba.np.unsafe import ndarray
 
+from handrail.envs.runtime.batches import prepared
 from handrail.envs.runtime.compiled import entry
 from handrail.shield.binding.functions import rounding_of
-from handrail.shield.binding.kernels import arity_of, to_fixed_tuple
 from handrail.shield.logic.kernel.definitions import suggestion
 from handrail.shield.logic.kernel.floating import Ball, terms_source
 from handrail.shield.logic.kernel.generated import load_function
@@ -22,6 +23,7 @@ from handrail.shield.logic.kernel.spelling import PYTHON, Spelling
 from handrail.shield.logic.kernel.syntax import PIECEWISE, Node, number, substitute, variable, walk
 from handrail.shield.logic.kernel.tokens import Tokens
 
+to_fixed_tuple: Any = ndarray.to_fixed_tuple
 _ARRAYS = ("obs", "action")
 _ARITHMETIC = ("number", "variable", "+", "neg", "*", "/", "^")
 
@@ -101,11 +103,13 @@ class CompiledTerms:
 
     def many(self, arguments: Any, count: int) -> np.ndarray:
         """The values (count, names)."""
-        return self._run(np.asarray(arguments, float, order="C"), count, self._columns, 0.0, _NO_ERRORS)
+        return self.with_errors(arguments, count, 0.0, _NO_ERRORS)
 
     def with_errors(self, arguments: Any, count: int, rounding: float, stated: np.ndarray) -> np.ndarray:
         """The values, then bounds on their errors, if each entry is off by a relative `rounding`."""
-        return self._run(np.asarray(arguments, float, order="C"), count, self._columns, rounding, stated)
+        table = np.empty((count, len(self.names) + len(stated)))
+        self._run(np.asarray(arguments, float).ravel(), table, rounding, stated)
+        return table
 
     def source(self, spelling: Spelling) -> str:
         """A function of the entries that the terms read, then `rounding`. It gives values, then errors."""
@@ -129,26 +133,28 @@ class CompiledTerms:
         return np.array(indices(self.array, *self.terms), np.int64)
 
     @cached_property
-    def _run(self) -> Callable[..., np.ndarray]:
+    def _run(self) -> Callable[..., None]:
         function = load_function(self.source(PYTHON), "A binding's terms", lambda: None)
-        return _compile_rows(function, len(self.names))
+        given = _NO_ERRORS, np.empty((0, 0)), 0.0, _NO_ERRORS
+        return prepared(_compile_rows(function, len(self.names)), self._columns, given=given)
 
 
 _NO_ERRORS = np.empty(0)
 
 
 @cache
-def _compile_rows(function: Callable[..., Any], names: int) -> Callable[..., np.ndarray]:
-    arity = arity_of(function)
+def _compile_rows(function: Callable[..., Any], names: int) -> Callable[..., None]:
+    arity = function.__code__.co_argcount
 
     @entry
     def rows(
-        given: np.ndarray, count: int, columns: np.ndarray, rounding: float, stated: np.ndarray
-    ) -> np.ndarray:
-        entries, width = given.ravel(), given.size // max(count, 1)
+        columns: np.ndarray, entries: np.ndarray, table: np.ndarray, rounding: float, stated: np.ndarray
+    ) -> None:
+        count, width = len(table), len(entries) // max(len(table), 1)
         if count and len(columns) and columns[-1] >= width:
             raise ValueError("the binding reads past the end of an observation or action")
-        table, arguments = np.empty((count, names + len(stated))), np.full(arity, rounding)
+        arguments = np.empty(arity)
+        arguments[-1] = rounding
         for i in range(count):
             for k in range(len(columns)):
                 arguments[k] = entries[i * width + columns[k]]
@@ -157,7 +163,6 @@ def _compile_rows(function: Callable[..., Any], names: int) -> Callable[..., np.
                 table[i, k] = results[k]
             for k in range(len(stated)):
                 table[i, names + k] = results[names + k] + stated[k]
-        return table
 
     return rows
 

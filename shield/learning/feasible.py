@@ -44,34 +44,12 @@ class FeasibleSet:
         return [status, *((self.names[k], "good" if self.alive[k, i] else "struck") for k in shown)]
 
 
-# These are compiled because one env's step is otherwise mostly numpy's overhead.
-
-
 @entry
 def _falsify(alive: np.ndarray, fits: np.ndarray, remember: bool) -> np.ndarray:
+    """Compiled, as one env's step is otherwise mostly numpy's overhead."""
     counts = np.zeros(alive.shape[1], np.int64)
     for k in range(len(alive)):
         for i in range(len(counts)):
             counts[i] += alive[k, i] and fits[k, i]
             alive[k, i] &= fits[k, i] or not remember
     return counts
-
-
-@entry
-def living(alive: np.ndarray) -> np.ndarray:
-    """The models that are feasible in some env."""
-    return np.array([k for k in range(len(alive)) if alive[k].any()], np.int64)
-
-
-@entry
-def agreed(alive: np.ndarray, live: np.ndarray, verdicts: np.ndarray) -> np.ndarray:
-    """Whether an env has a feasible model and all of them pass, from `verdicts` (live, envs, each)."""
-    _, envs, each = verdicts.shape
-    passes, judged = np.zeros((envs, each), np.bool_), np.zeros(envs, np.bool_)
-    for row, k in enumerate(live):
-        for i in range(envs):
-            if alive[k, i]:
-                for j in range(each):
-                    passes[i, j] = verdicts[row, i, j] and (passes[i, j] or not judged[i])
-                judged[i] = True
-    return passes

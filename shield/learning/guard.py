@@ -28,7 +28,7 @@ class Candidates(Guard, Protocol):
     discarded: Sequence[Any] = ()
 
     def explain(self, observations: Any, ended: Any, idle: Any, finals: Any) -> np.ndarray:
-        """In place of `conforms`: which of the models that are alive somewhere explain each env's step."""
+        """In place of `conforms`: which models explain each env's step. It counts where they are alive."""
 
     def inside(self) -> np.ndarray:
         """Whether the step, or the start, leaves each env in the invariants of the models in force."""

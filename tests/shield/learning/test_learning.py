@@ -7,20 +7,13 @@ import warnings
 import gymnasium as gym
 import numpy as np
 import pytest
-from bound_envs import TANK, Tank, model
+from bound_envs import PUMP, TANK, Tank
 from gymnasium.vector import AutoresetMode
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from handrail.shield import Shield, ShieldWarning, VectorShield
 from handrail.shield.updates import instantiate
-
-PUMP = model(
-    "m, ep, lo, hi, least",
-    "l, f, k, c",
-    "l <= m & ep > 0 & 0 < lo & lo <= hi -> [{f := *; ?(least <= f & (f <= 0 | hi*f*ep <= m - l));"
-    "k := *; ?(lo <= k & k <= hi); c := 0; {l' = k*f, c' = 1 & c <= ep}}*@invariant(l <= m)] l <= m",
-)
 
 
 def binding(*gains, **options):
