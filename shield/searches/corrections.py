@@ -17,7 +17,7 @@ from handrail.envs.runtime.compiled import entry
 from handrail.shield.binding.actions import BoxActions, DiscreteActions
 from handrail.shield.binding.kernels import Bank, allowed
 from handrail.shield.binding.monitored import MonitoredModel
-from handrail.shield.searches.nearest import ANGLES, Marks, Slopes, nearest_allowed, nearest_in_box
+from handrail.shield.searches.nearest import ANGLES, Marks, Slopes, nearest_allowed, nearest_in_box, room_for
 
 SCATTERED, MOST_NAMED, SAMPLES = 128, 64, 32
 
@@ -32,8 +32,10 @@ class DiscreteSearch:
     def sample(self, bank: Bank, readings: np.ndarray, which: np.ndarray, generator: Any) -> np.ndarray:
         return _random_true(allowed(bank, readings, which, self.table[None]), generator)
 
-    def _nearest(self, bank: Bank, readings: np.ndarray, which: np.ndarray, *actions: np.ndarray) -> Any:
-        return _nearest_in_table(bank, self.table, readings, which, actions[0])
+    def _nearest(
+        self, bank: Bank, readings: np.ndarray, which: np.ndarray, wanted: np.ndarray, fallbacks: np.ndarray
+    ) -> np.ndarray:
+        return _nearest_in_table(bank, self.table, readings, which, wanted)
 
 
 @entry
@@ -85,13 +87,23 @@ class BoxSearch(Binds):
         rows[:] = self._actions.snapped(rows)
         chosen.reshape(len(rows), -1)[:] = self._actions.chosen(rows)
 
-    def _by_calls(self, *given: Any) -> np.ndarray:
-        return nearest_in_box.py_func(self, self._marks, *given)
+    def _by_calls(
+        self, bank: Bank, readings: np.ndarray, which: np.ndarray, wanted: np.ndarray, fallbacks: np.ndarray
+    ) -> np.ndarray:
+        best, room = fallbacks.copy(), room_for(self._marks, len(which))
+        nearest_in_box.py_func(self, self._marks, room, bank, readings, which, wanted, best)
+        return best
 
-    def _by_slopes(self, *given: Any) -> Any:
+    def _by_slopes(
+        self, bank: Bank, readings: np.ndarray, which: np.ndarray, wanted: np.ndarray, fallbacks: np.ndarray
+    ) -> np.ndarray:
         """With `Slopes` in the place of `control`, the whole search is compiled."""
-        self._compiled = self._compiled or prepared(nearest_in_box, self._slopes, self._marks, given=given)
-        return self._compiled(*given)
+        given = bank, readings, which, wanted, fallbacks.copy()
+        if not self._compiled:
+            room = room_for(self._marks, len(readings))
+            self._compiled = prepared(nearest_in_box, self._slopes, self._marks, room, given=given)
+        self._compiled(*given)
+        return given[-1]
 
     @cached_property
     def _slopes(self) -> Slopes | None:

@@ -7,6 +7,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from handrail.envs.runtime.compiled import entry, kernel, record
 from handrail.shield.binding.kernels import CONTROLLER, Bank, choose, load, unanimous
@@ -45,40 +46,50 @@ class Slopes(NamedTuple):
                         chosen[n, j, name] += offset * self.weights[k + size * (offset > 0), name]
 
 
-@entry
+def room_for(marks: Marks, count: int) -> np.ndarray:
+    """For the search's points and what they choose, in `count` envs."""
+    size, names = marks.landmarks.shape[1], marks.table.shape[1]
+    return np.empty(count * (max(SECTIONS, marks.noise.shape[1]) * (size + names) + size))
+
+
+@entry(_nrt=False)
 def nearest_in_box(
     control: Any,
     marks: Marks,
+    room: np.ndarray,
     bank: Bank,
     readings: np.ndarray,
     which: np.ndarray,
     wanted: np.ndarray,
-    fallbacks: np.ndarray,
-) -> np.ndarray:
-    """The nearest allowed landmark or fallback, moved towards the wanted action as far as is allowed.
+    best: np.ndarray,
+) -> None:
+    """Move each fallback in `best` to the nearest allowed landmark, then towards the wanted action.
 
-    With several entries it then slides along the edge of the allowed set, and last moves each entry alone.
-    `wanted` has a row for every env. Python runs this function too, for a `control` that is no record.
+    With several entries it goes on to slide along the edge of the allowed set, and last moves each entry
+    alone. `wanted` has a row for every env. Python runs this function too, for a `control` that is no record.
     """
-    count, size, names = len(which), wanted.shape[1], marks.table.shape[1]
-    points, chosen = fallbacks.copy().reshape(count, 1, size), np.empty((count, 1, names))
-    control.translate(points, chosen)
-    best, span = np.empty((count, size)), np.empty((count, size))
-    _start(bank, readings, which, wanted, best, points, chosen, marks.landmarks, marks.table)
+    (count, size), names = best.shape, marks.table.shape[1]
+    span, room = room[: best.size].reshape(best.shape), room[best.size :]
+    fallbacks, chosen = best.reshape(count, 1, size), _split(room, count, 1, size, names)[1]
+    control.translate(fallbacks, chosen)
+    _start(bank, readings, which, wanted, fallbacks, chosen, marks.landmarks, marks.table)
     for axis in range(-1, size if size > 1 else 0):
-        for division in range(SECTION_ROUNDS):
-            each = SECTIONS - (division > 0)  # the far end of a later span has failed already
-            points, chosen = np.empty((count, each, size)), np.empty((count, each, names))
+        for division in range(SECTION_ROUNDS):  # the far end of each later span has failed already
+            points, chosen = _split(room, count, SECTIONS - (division > 0), size, names)
             _divide(which, wanted, best, span, points, axis)
             control.translate(points, chosen)
             _take_first(bank, readings, which, best, points, chosen)
         for turn in range(len(ANGLES) if axis < 0 and size > 1 else 0):
-            each = marks.noise.shape[1]
-            points, chosen = np.empty((count, each, size)), np.empty((count, each, names))
+            points, chosen = _split(room, count, marks.noise.shape[1], size, names)
             _swing(which, wanted, best, points, ANGLES[turn], marks.noise[turn], marks.gains[turn])
             control.translate(points, chosen)
             _take_nearer(bank, readings, which, wanted, best, points, chosen)
-    return best
+
+
+@register_jitable(_nrt=False)
+def _split(room: np.ndarray, count: int, each: int, size: int, names: int) -> tuple[np.ndarray, np.ndarray]:
+    middle, end = count * each * size, count * each * (size + names)
+    return room[:middle].reshape(count, each, size), room[middle:end].reshape(count, each, names)
 
 
 @kernel
@@ -123,7 +134,6 @@ def _start(
     readings: np.ndarray,
     which: np.ndarray,
     wanted: np.ndarray,
-    best: np.ndarray,
     fallbacks: np.ndarray,
     chosen: np.ndarray,
     landmarks: np.ndarray,
@@ -133,7 +143,8 @@ def _start(
         safe = nearest_allowed(bank, i, readings[i], fallbacks[n], chosen[n], wanted[i], math.inf) == 0
         least = distance(fallbacks[n, 0], wanted[i]) if safe else math.inf
         j = nearest_allowed(bank, i, readings[i], landmarks, table, wanted[i], least)
-        _copy(fallbacks[n, 0] if j < 0 else landmarks[j], best[n])
+        if j >= 0:
+            _copy(landmarks[j], fallbacks[n, 0])
 
 
 @entry(_nrt=False)
