@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.extending import intrinsic, is_jitted, overload_method
+from numba.extending import intrinsic, is_jitted, overload_method, register_jitable
 
 from handrail.envs.runtime.cache import CodeCache
 from handrail.envs.runtime.kept import KeptType
@@ -31,6 +31,11 @@ def kernel(function: Function) -> Function:
     Only code that is compiled without them too (`_nrt=False`) may get an array back from it.
     """
     return cast(Function, _Kernel(function))
+
+
+def jitable(function: Function) -> Function:
+    """A kernel that stays a plain function for Python."""
+    return register_jitable(**_KERNEL)(function)
 
 
 class _Kernel:

@@ -7,9 +7,8 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
-from handrail.envs.runtime.compiled import entry, kernel, record
+from handrail.envs.runtime.compiled import entry, jitable, kernel, record
 from handrail.shield.binding.kernels import CONTROLLER, Bank, choose, load, unanimous
 
 SECTIONS, SECTION_ROUNDS = 9, 6
@@ -86,7 +85,7 @@ def nearest_in_box(
             _take_nearer(bank, readings, which, wanted, best, points, chosen)
 
 
-@register_jitable(_nrt=False)
+@jitable
 def _split(room: np.ndarray, count: int, each: int, size: int, names: int) -> tuple[np.ndarray, np.ndarray]:
     middle, end = count * each * size, count * each * (size + names)
     return room[:middle].reshape(count, each, size), room[middle:end].reshape(count, each, names)

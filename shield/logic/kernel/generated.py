@@ -13,14 +13,12 @@ __path__ = [str(cache_folder() / "monitors")]
 
 _HEADER = """from math import inf, isfinite, nan, sqrt
 
-from numba.extending import register_jitable
-
-from handrail.envs.runtime.pipeline import Pipeline
+from handrail.envs.runtime.compiled import jitable
 
 __doc__ = {about!r}
 
 
-@register_jitable(_nrt=False, error_model="numpy", forceinline=True, pipeline_class=Pipeline)
+@jitable
 """
 
 

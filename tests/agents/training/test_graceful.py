@@ -66,6 +66,7 @@ def test_retraining_cuts_violations_and_keeps_the_goal():
     assert evaluate(run.policy, held_out_starts(H, 300)).success.mean() >= 0.9
 
 
+@pytest.mark.slow
 def test_a_regions_weight_moves_violations_out_of_it():
     def areas_left_and_right(side):
         settings = GraceSettings(

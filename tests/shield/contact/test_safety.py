@@ -22,9 +22,10 @@ def assert_safe(seen):
 
 
 @each_dynamics
-def test_no_collision_in_a_million_wall_seeking_steps(dynamics):
-    seen = drive(3400, 300, dynamics=dynamics)
-    assert seen.steps > 1_000_000
+@pytest.mark.parametrize("steps", [200_000, pytest.param(1_000_000, marks=pytest.mark.slow)])
+def test_no_collision_in_many_wall_seeking_steps(dynamics, steps):
+    seen = drive(steps // 294, 300, dynamics=dynamics)
+    assert seen.steps > steps
     assert_safe(seen)
 
 
