@@ -11,21 +11,30 @@ from handrail.shield.enforcement.guard import ALLOWED, NO_SAFE_ACTION, UNSAFE_AC
 
 Check = Callable[..., bool]
 """A compiled monitor."""
+NONE_LEFT = -1
+"""A search numbers its tries from 1, and gives this when it is done."""
 
 
 @kernel
 def justified(judge: Any, search: Any, proposed: Step, scratch: np.ndarray) -> tuple[Step, int]:
-    """The first action that `judge.permits`, or else `judge.fallback`; and the verdict."""
-    action, tries, most_tries = proposed, 0, search.most_tries(judge, proposed)
-    while not judge.permits(action):
-        if tries > most_tries:
-            return action, NO_SAFE_ACTION
-        tries += 1
-        if tries > most_tries:
+    """The proposal if `judge.permits` it; or else the last of the search's tries that it permits; or else
+    `judge.fallback`. And the verdict."""
+    best, verdict, action, turn = judge.fallback, NO_SAFE_ACTION, proposed, np.int64(0)
+    while True:
+        passed = judge.permits(action)
+        if passed and not turn:
+            return action, ALLOWED
+        if passed:
+            best, verdict = action, UNSAFE_ACTION
+        if turn == NONE_LEFT:
+            return best, verdict
+        turn = search.next_turn(judge, proposed, turn, passed, scratch)
+        if turn != NONE_LEFT:
+            action = judge.as_executed(search.next_try(judge, proposed, action, turn, scratch))
+        elif verdict == NO_SAFE_ACTION:
             action = judge.fallback
         else:
-            action = judge.as_executed(search.next_try(judge, proposed, action, tries, scratch))
-    return action, UNSAFE_ACTION if tries else ALLOWED
+            return best, verdict
 
 
 @kernel

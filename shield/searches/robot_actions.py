@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from handrail.envs.geometry.poses import Step, action_of, row
 from handrail.envs.runtime.actions import Actions, index_of
 from handrail.envs.runtime.compiled import kernel, record
 from handrail.envs.runtime.randomness import new_streams, uniform
+from handrail.shield.contact.choice import NONE_LEFT
 from handrail.shield.enforcement.guard import CORRECTIONS
 from handrail.shield.searches.projection import SCRATCH_SHAPE, ease_off, project
 
@@ -31,19 +33,20 @@ class Corrections(NamedTuple):
     def new_scratch(self) -> np.ndarray:
         return np.zeros(SCRATCH_SHAPE)
 
-    def most_tries(self, judge: Any, proposed: Step) -> int:
-        """How many other actions are put to the judge before the fallback is."""
-        if self.correction != PROJECT:
-            return MOST_SAMPLES if self.correction == SAMPLE else 0
-        return len(self.points) - 1 if self.discrete else self._most_projections(judge, proposed)
+    def next_turn(self, judge: Any, proposed: Step, turn: int, passed: bool, scratch: np.ndarray) -> int:
+        """The number of the try that follows this one. The proposal is 0."""
+        if self.correction == PROJECT and not self.discrete:
+            return self._next_projection(judge, proposed, turn, passed, scratch)
+        most = MOST_SAMPLES if self.correction == SAMPLE else len(self.points) - 1
+        return _in_order(turn, passed, 0 if self.correction == REPLACE else most)
 
-    def next_try(self, judge: Any, proposed: Step, rejected: Step, tries: int, scratch: np.ndarray) -> Step:
-        """What to put to the judge after `tries` rejections."""
+    def next_try(self, judge: Any, proposed: Step, rejected: Step, turn: int, scratch: np.ndarray) -> Step:
+        """What to put to the judge as the try with this number."""
         if self.correction == SAMPLE:
             return self._sampled(judge.robot)
         if self.discrete:
-            return action_of(self.points, self.nearest[index_of(self.levels, proposed), tries])
-        return self._projected(judge, proposed, rejected, tries, scratch)
+            return action_of(self.points, self.nearest[index_of(self.levels, proposed), turn])
+        return self._projected(judge, proposed, rejected, turn, scratch)
 
     def _sampled(self, i: int) -> Step:
         streams, count = self.streams, len(self.points)
@@ -52,13 +55,15 @@ class Corrections(NamedTuple):
         first, second = uniform(streams, i, -1.0, 1.0), uniform(streams, i, -1.0, 1.0)
         return first, second, uniform(streams, i, -1.0, 1.0) if len(self.levels) > 2 else 0.0
 
-    def _most_projections(self, judge: Any, proposed: Step) -> int:
-        return 2 + MOST_RETREATS
+    def _next_projection(
+        self, judge: Any, proposed: Step, turn: int, passed: bool, scratch: np.ndarray
+    ) -> int:
+        return _in_order(turn, passed, 2 + MOST_RETREATS)
 
-    def _projected(self, judge: Any, proposed: Step, rejected: Step, tries: int, scratch: np.ndarray) -> Step:
-        if tries <= 2:
+    def _projected(self, judge: Any, proposed: Step, rejected: Step, turn: int, scratch: np.ndarray) -> Step:
+        if turn <= 2:
             return project(
-                judge.setting.world, judge.setting.motion, judge.pose, proposed, tries == 2, scratch
+                judge.setting.world, judge.setting.motion, judge.pose, proposed, turn == 2, scratch
             )
         return rejected[0] / 2, rejected[1] / 2, rejected[2] / 2
 
@@ -67,27 +72,31 @@ class Corrections(NamedTuple):
 class Easing(Corrections):
     """For a robot with inertia: between the action and braking."""
 
-    def _most_projections(self, judge: Any, proposed: Step) -> int:
-        return 1
+    def _next_projection(
+        self, judge: Any, proposed: Step, turn: int, passed: bool, scratch: np.ndarray
+    ) -> int:
+        return _in_order(turn, passed, 1)
 
-    def _projected(self, judge: Any, proposed: Step, rejected: Step, tries: int, scratch: np.ndarray) -> Step:
+    def _projected(self, judge: Any, proposed: Step, rejected: Step, turn: int, scratch: np.ndarray) -> Step:
         world, motion = judge.setting.world, judge.setting.motion
         return ease_off(world, motion, judge.pose, judge.velocity, proposed, judge.fallback, scratch)
 
 
 @record
 class Scaling(Corrections):
-    """Shares of each component of the command, the largest first. So nothing is reversed or exceeded."""
+    """Shares of each component of the command, the largest that pass. Nothing is reversed or exceeded."""
 
     def new_scratch(self) -> np.ndarray:
-        return SHARES
+        return _all_tries(len(self.levels) == 2)
 
-    def _most_projections(self, judge: Any, proposed: Step) -> int:
-        return COUNTS[_asked(judge.plans.as_command(proposed))]
+    def _next_projection(
+        self, judge: Any, proposed: Step, turn: int, passed: bool, scratch: np.ndarray
+    ) -> int:
+        return int(scratch[_asked(judge.plans.as_command(proposed)), turn, 3 + passed])
 
-    def _projected(self, judge: Any, proposed: Step, rejected: Step, tries: int, scratch: np.ndarray) -> Step:
+    def _projected(self, judge: Any, proposed: Step, rejected: Step, turn: int, scratch: np.ndarray) -> Step:
         asked = judge.plans.as_command(proposed)
-        (x, y, z), shares = judge.plans.attainable(judge.robot, asked), row(scratch[_asked(asked)], tries - 1)
+        (x, y, z), shares = judge.plans.attainable(judge.robot, asked), row(scratch[_asked(asked)], turn)
         x, y = asked[0] if shares[0] == 1 else shares[0] * x, asked[1] if shares[1] == 1 else shares[1] * y
         return judge.plans.as_action((x, y, shares[2] * z))
 
@@ -107,6 +116,11 @@ class Scaling(Corrections):
 
 
 @kernel
+def _in_order(turn: int, passed: bool, most: int) -> int:
+    return NONE_LEFT if passed or turn >= most else turn + 1
+
+
+@kernel
 def _asked(command: Step) -> int:
     """A bit for each component that is not zero."""
     return (command[0] != 0) + 2 * (command[1] != 0) + 4 * (command[2] != 0)
@@ -122,9 +136,37 @@ def _shares(asked: int) -> list[tuple[float, ...]]:
     return sorted(itertools.product(*levels), key=lambda shares: sum((1 - it) ** 2 for it in shares))[1:-1]
 
 
-_TABLES = [_shares(asked) for asked in range(8)]
-COUNTS = tuple(map(len, _TABLES))
-SHARES = np.array([table + [(0, 0, 0)] * (max(COUNTS) - len(table)) for table in _TABLES], float)
+def _tries(asked: int, wheeled: bool) -> list[list[float]]:
+    """For each try its shares, the next try if it fails, and the next if it passes.
+
+    A robot on wheels that is refused a turn at some speed is taken to be refused it at any higher speed. So
+    after the best shares it tries the slowest with the same turn, which spares most tries at a wall.
+    """
+    ranked, rows = tuple(_shares(asked)), [[1.0, 1.0, 1.0]]
+
+    @cache
+    def first_among(left: tuple) -> int:
+        if not left:
+            return NONE_LEFT
+        alike = [it for it in left if it[1:] == left[0][1:] and it[0] and wheeled and left != ranked] or left[
+            :1
+        ]
+        number, shares = len(rows), min(alike)
+        rows.append(list(shares))
+        others, better = tuple(it for it in left if it not in alike), left[: left.index(shares)]
+        rows[number] += first_among(others), first_among(better)
+        return number
+
+    rows[0] += first_among(ranked), NONE_LEFT
+    return rows
+
+
+@cache
+def _all_tries(wheeled: bool) -> np.ndarray:
+    tables = [_tries(asked, wheeled and asked < 4) for asked in range(8)]
+    return np.array([it + [it[0]] * (max(map(len, tables)) - len(it)) for it in tables])
+
+
 SEARCHES = {"contact": Corrections, "box": Easing}
 """Of the exact filter, for each `Dynamics.shielding` that it knows."""
 

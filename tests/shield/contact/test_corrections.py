@@ -6,9 +6,13 @@ import oracle
 import pytest
 from driving import share_changed
 from gymnasium import wrappers
+from hypothesis import given
+from hypothesis import strategies as st
 
 from handrail.shield import Shield, VectorShield
+from handrail.shield.contact.choice import NONE_LEFT
 from handrail.shield.enforcement.guard import ShieldWarning
+from handrail.shield.searches.robot_actions import _all_tries, _shares
 
 H = "handrail/HWorkspace-v0"
 AT_THE_WALL, INTO_THE_WALL = (0.6, 1, 0), np.array([-1, 1, 0])
@@ -150,3 +154,18 @@ def test_wrappers_that_leave_actions_alone_may_sit_inside():
 def test_a_bad_option_is_named(name, value):
     with pytest.raises(ValueError, match=name):
         Shield(gym.make(H), **{name: value})
+
+
+@given(
+    most=st.fixed_dictionaries(
+        {turn: st.sampled_from([-1, 0, 0.1, 0.3, 0.55, 0.8, 1]) for turn in (1, 0.5, 0.15, 0)}
+    )
+)
+def test_a_wheeled_robot_gets_the_best_shares_in_few_tries_if_slower_is_safer(most):
+    tries, turn, count, found = _all_tries(True)[3], int(_all_tries(True)[3, 0, 3]), 0, None
+    while turn != NONE_LEFT:
+        passes = bool(tries[turn, 0] <= most[tries[turn, 1]])
+        found, count = tuple(tries[turn, :3]) if passes else found, count + 1
+        turn = int(tries[turn, 3 + passes])
+    assert found == next((it for it in _shares(3) if it[0] <= most[it[1]]), None)
+    assert count <= 12 < len(_shares(3))
