@@ -71,8 +71,8 @@ class _Adapter(VecEnv):
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, terminated, truncated, info = self._step(self._actions)
         if self._alone and not (terminated[0] or truncated[0]):  # for one env, arrays cost more than its step
-            self._returns[0] += rewards[0]
-            self._lengths[0] += 1
+            self._returns[0] = self._returns.item() + float(rewards[0])
+            self._lengths[0] = self._lengths.item() + 1
             row = info[0] if isinstance(info, list) else _only_row(info)
             row["TimeLimit.truncated"] = False
             return np.array(observations), np.array(rewards, np.float32), np.zeros(1, bool), [row]
@@ -184,11 +184,13 @@ def _step_as_batch(env: Any, actions: np.ndarray) -> tuple[Any, ...]:
 
 def _only_row(info: dict[str, Any]) -> dict[str, Any]:
     """`_rows` for one env."""
-    row = {}
-    for name, mask in _with_masks(tuple(info)):
-        if mask is None or info[mask][0]:
-            if type(values := info[name]) is np.ndarray and values.ndim == 1:
-                row[name] = values.item()
+    row, mask, held = {}, None, True
+    for name, mask_name in _with_masks(tuple(info)):
+        if (own := info.get(mask_name)) is not mask:  # many entries share a mask
+            mask, held = own, own is None or own[0]
+        if held:
+            if type(values := info[name]) is np.ndarray:
+                row[name] = values.item() if values.ndim == 1 else values[0] if values.ndim else values
             elif isinstance(values, dict):
                 row[name] = _only_row(values)
             else:
@@ -199,8 +201,8 @@ def _only_row(info: dict[str, Any]) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=64)
-def _with_masks(names: tuple[str, ...]) -> list[tuple[str, str | None]]:
-    return [(name, f"_{name}" if f"_{name}" in names else None) for name in names if name[:1] != "_"]
+def _with_masks(names: tuple[str, ...]) -> list[tuple[str, str]]:
+    return [(name, f"_{name}") for name in names if name[:1] != "_"]
 
 
 def _each(function: Callable[..., Any], first: Any, *others: Any) -> Any:

@@ -183,7 +183,7 @@ class SimulatedVectorEnv(_Resets, VectorEnv):
         if restarting is None or (len(restarting) and mode is AutoresetMode.DISABLED):
             raise ResetNeeded("call reset before step")
         rows = self._rows(actions, (self.num_envs,))
-        streams = simulator.streams[restarting]
+        streams = simulator.streams[restarting] if len(restarting) else None
         observations = simulator.step(rows)
         if len(restarting):
             simulator.streams[restarting] = streams  # their step is void, and so are its random draws
@@ -192,7 +192,7 @@ class SimulatedVectorEnv(_Resets, VectorEnv):
         episodes = simulator.episodes
         lengths, rewards = episodes["episode_length"].copy(), episodes["reward"].copy()
         info = self._info(lengths.astype(bool))
-        terminated = info["is_success"] | (info["cost"] > 0.0)
+        terminated = info["is_success"] | info["cost"].astype(bool)
         if self.ending != "is_success":
             terminated |= episodes[self.ending]
         truncated = lengths >= self.max_episode_steps

@@ -20,6 +20,8 @@ from handrail.shield.enforcement.guard import (
 
 OFF_MODEL = ("guard", "speculate")
 UNGUARDED = (NO_SAFE_ACTION, NO_MODEL)
+MOST_CAUSES = 10  # after which every warning has the same text, which Python shows once
+_AGAIN = f'safety is not guaranteed in more than {MOST_CAUSES} episodes now; info["proved"] says in which'
 _SOURCES = np.array(SOURCES, dtype=object)
 
 
@@ -51,7 +53,7 @@ class LifeCycle:
         self._reasons = np.array(guard.reasons, dtype=object)
         self._weight, self._distances = magnitude("off_model_reward", off_model_reward), np.zeros(count)
         self._verdicts, self._interventions = np.zeros(count, np.int8), np.zeros(count, np.int64)
-        self._held, self._losses = np.full(count, guard.verified), list[str]()
+        self._held, self._losses, self._causes = np.full(count, guard.verified), list[str](), 0
 
     def set_penalty(self, penalty: float) -> None:
         self.penalty, verdicts = magnitude("penalty", penalty), range(len(self.guard.reasons))
@@ -87,9 +89,12 @@ class LifeCycle:
         """Take in a step, as `Guard.conforms` does. Returns the rewards, with the shield's share."""
         usual = self.guard.conforms(observations, ended, idle, finals)
         self._verdicts = verdicts = verdicts.copy() if idle is None else verdicts * ~idle
-        self._interventions += verdicts > 0
-        rewards, present = rewards + self._rewards.take(verdicts), verdicts.tobytes()
-        if usual and self.calm and not any(it in present for it in UNGUARDED):
+        rewards, present = np.array(rewards, float), verdicts.tobytes().strip(b"\0")
+        if present:
+            self._interventions += verdicts.astype(bool).astype(np.int64)  # mixed types are slow to add
+        if present and self.penalty:
+            rewards += self._rewards.take(verdicts)
+        if usual and self.calm and NO_SAFE_ACTION not in present and NO_MODEL not in present:
             return rewards
         return rewards + self.review(verdicts, usual, idle)
 
@@ -107,13 +112,15 @@ class LifeCycle:
 
     def report(self, executed: Any) -> dict[str, Any]:
         """The entries of `info`, with a row for each env."""
-        return {
-            "intervened": self._verdicts > 0,
+        report = {
+            "intervened": self._verdicts.astype(bool),
             "reason": self._reasons.take(self._verdicts),
             "executed_action": executed,
             "episode_interventions": self._interventions.copy(),
-            **{name: it.copy() if it.flags.writeable else it for name, it in self.standing.items()},
         }
+        for name, values in self.standing.items():
+            report[name] = values if name == "model_source" else values.copy()
+        return report
 
     def warn(self) -> None:
         """A warning raised as an error takes the step's result with it, so the next step repeats it."""
@@ -140,9 +147,8 @@ class LifeCycle:
         if len(lost):
             self._held[lost], i = False, int(lost[0])
             lapse = Lapse.STUCK if stuck[i] else Lapse.OUTSIDE if found.foreseen[i] else Lapse.OFF_MODEL
-            cause = f"{event} " * (lapse is Lapse.OUTSIDE) + self.guard.cause(i, lapse)
-            where = f" of env {i}" * (len(stuck) > 1) + f" (and of {len(lost) - 1} more)" * (len(lost) > 1)
-            self._losses.append(f"safety is not guaranteed for the rest of this episode{where}: {cause}")
+            self._causes += 1
+            self._losses.append(self._worded(lost, lapse, event) if self._causes <= MOST_CAUSES else _AGAIN)
         sources = _SOURCES.take(found.sources)
         sources.flags.writeable = False  # steps share it, as an array of objects is slow to copy
         self.standing = {
@@ -153,6 +159,12 @@ class LifeCycle:
             "model_source": sources,
         }
         self.guard.show(self.standing["proved"])
+
+    def _worded(self, lost: np.ndarray, lapse: Lapse, event: str) -> str:
+        i = int(lost[0])
+        cause = f"{event} " * (lapse is Lapse.OUTSIDE) + self.guard.cause(i, lapse)
+        where = f" of env {i}" * (len(self._held) > 1) + f" (and of {len(lost) - 1} more)" * (len(lost) > 1)
+        return f"safety is not guaranteed for the rest of this episode{where}: {cause}"
 
     def _off_model_rewards(self, on_model: np.ndarray) -> np.ndarray:
         """Leaving the model costs what returning earns. Otherwise an agent learns to wait for faults."""

@@ -3,6 +3,7 @@
 import copy
 import pickle
 import runpy
+import warnings
 from pathlib import Path
 
 import gymnasium as gym
@@ -299,3 +300,16 @@ def test_the_mountain_car_reaches_the_flag_and_never_the_wall():
     counts = example["swing"](example["shielded"](gym.make("MountainCarContinuous-v0")), 20)
     assert bare["hit the wall"] > 0
     assert (counts["hit the wall"], counts["steps off the model"], counts["reached the flag"]) == (0, 0, 20)
+
+
+def test_a_long_run_off_the_model_shows_few_warnings_yet_each_can_be_an_error():
+    env = tank(Tank(gain=0.5))
+    with warnings.catch_warnings(record=True) as shown:
+        warnings.simplefilter("default")
+        for level in np.linspace(1, 5, 50):
+            env.reset(options={"level": level})
+            assert not env.step([1])[-1]["proved"]
+    assert ["was expected" in str(it.message) for it in shown] == [True] * 10 + [False]
+    env.reset()
+    with pytest.raises(ShieldWarning, match="more than 10 episodes"):
+        env.step([1])
