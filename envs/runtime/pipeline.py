@@ -58,6 +58,9 @@ class _Tidied(JITCodeLibrary):
         passes.add_sroa_pass()
         passes.add_instruction_combine_pass()
         passes.add_simplify_cfg_pass()
+        passes.add_loop_rotate_pass()  # without these three, numba's loops are not vectorised
+        passes.add_instruction_combine_pass()
+        passes.add_jump_threading_pass()
         passes.add_global_dead_code_eliminate_pass()
         passes.add_refprune_pass()
         passes.run(self._final_module, self._codegen._pass_builder())
