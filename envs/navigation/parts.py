@@ -25,6 +25,9 @@ class TripReward(NamedTuple):
     routes: Routes
     collision_penalty: float
 
+    def expect(self, states: np.ndarray, i: int) -> None:
+        """Beside a scan, the wait for memory is nothing."""
+
     def cost_to_go(self, robot: int, pose: Pose) -> float:
         """The distance to the goal, and the detour of the way to the landmark beside it. NaN in a wall."""
         trip, (grid, costs) = self.routes.trips[robot], self.routes.floor_costs(robot)

@@ -14,6 +14,7 @@ from handrail.envs.geometry.contacts import collides, is_safe
 from handrail.envs.geometry.poses import TAU, Pose, Step, pose_at
 from handrail.envs.geometry.walls import World
 from handrail.envs.runtime.compiled import entry, kernel
+from handrail.envs.runtime.simd import prefetch
 from handrail.envs.scenes.scene import Scene
 
 HEADINGS = 48
@@ -277,11 +278,28 @@ def _fill(values: np.ndarray, layers: np.ndarray, moves: np.ndarray, lengths: np
 
 
 @kernel
+def _cell_of(cost: CostToGo, x: float, y: float, heading: float) -> tuple[tuple[int, float], ...]:
+    """On each axis, the node below a pose and the share of the way to the next. The heading is in [0, 2π)."""
+    return (
+        _locate((x - cost.left) / cost.spacing, cost.values.shape[0] - 1),
+        _locate((y - cost.bottom) / cost.spacing, cost.values.shape[1] - 1),
+        _locate(heading * (HEADINGS / TAU), HEADINGS),
+    )
+
+
+@kernel
+def expect_cost_at(cost: CostToGo, x: float, y: float, heading: float) -> None:
+    """Start to fetch what `cost_at` will read. A large grid is mostly in slow memory."""
+    (i, _), (j, _), (k, _) = _cell_of(cost, x, y, heading)
+    rows = cost.values.shape[1]
+    for node in (0, 1, rows, rows + 1):
+        prefetch(cost.values, (i * rows + j + node) * HEADINGS + k)
+
+
+@kernel
 def can_reach_goal(cost: CostToGo, x: float, y: float, heading: float) -> bool:
     """Whether the grid has a safe path from near this pose, whose heading is in [0, 2π)."""
-    i, along_x = _locate((x - cost.left) / cost.spacing, cost.values.shape[0] - 1)
-    j, along_y = _locate((y - cost.bottom) / cost.spacing, cost.values.shape[1] - 1)
-    k, along_heading = _locate(heading * (HEADINGS / TAU), HEADINGS)
+    (i, along_x), (j, along_y), (k, along_heading) = _cell_of(cost, x, y, heading)
     return cost.reachable[i + (along_x > 0.5), j + (along_y > 0.5), _turned(k, along_heading > 0.5)]
 
 
@@ -295,9 +313,7 @@ def reach_goal(cost: CostToGo, poses: np.ndarray) -> np.ndarray:
 def cost_at(cost: CostToGo, x: float, y: float, heading: float) -> float:
     """Trilinear interpolation, for a heading in [0, 2π)."""
     values = cost.values
-    i, along_x = _locate((x - cost.left) / cost.spacing, values.shape[0] - 1)
-    j, along_y = _locate((y - cost.bottom) / cost.spacing, values.shape[1] - 1)
-    k, along_heading = _locate(heading * (HEADINGS / TAU), HEADINGS)
+    (i, along_x), (j, along_y), (k, along_heading) = _cell_of(cost, x, y, heading)
     after = k + 1 if k + 1 < HEADINGS else 0
     total = 0.0
     for a, weight_x in ((i, 1 - along_x), (i + 1, along_x)):

@@ -2,8 +2,10 @@
 
 from typing import Any, NamedTuple
 
-from handrail.envs.geometry.poses import Pose, turn_between
-from handrail.envs.planning.cost_to_go import CostToGo, cost_at
+import numpy as np
+
+from handrail.envs.geometry.poses import Pose, row, turn_between
+from handrail.envs.planning.cost_to_go import CostToGo, cost_at, expect_cost_at
 from handrail.envs.runtime.compiled import record
 
 GOAL_BONUS = 5.0
@@ -17,6 +19,11 @@ class PoseReward(NamedTuple):
     goal: tuple[float, float, float]
     tolerance: tuple[float, float]
     collision_penalty: float
+
+    def expect(self, states: np.ndarray, i: int) -> None:
+        """Robot `i` has its turn. Start to fetch what a later one needs."""
+        if i + 4 < len(states):
+            expect_cost_at(self.cost, *row(states, i + 4))
 
     def cost_to_go(self, robot: int, pose: Pose) -> float:
         return cost_at(self.cost, pose.x, pose.y, pose.heading)

@@ -41,7 +41,8 @@ def advance(
         start = Pose(kept.x, kept.y, kept.heading, kept.cos, kept.sin)
         collided = parts.motion.advance(parts.worlds.of(i), robots, i, start, action_of(actions, i))
         robots.episodes[i].cost = collided
-    for i in range(max(first, 0), last):  # with no branch to guess, the lookups of several robots overlap
+    for i in range(max(first, 0), last):
+        parts.reward.expect(robots.states, i)
         episode, before = robots.episodes[i], reached[i].cost_to_go
         end = _reach(parts, robots, reached, i)
         episode.is_success = parts.reward.at_goal(i, end) and episode.cost == 0
