@@ -99,14 +99,16 @@ def _near_clusters(world: World, pose: Pose, move: Move, berth: float, start: in
         x, y = column_of(walls, heads, DISC) - pose.x, column_of(walls, heads, DISC + 1) - pose.y
         seen = _seen_within(pose, move, *unrotated(pose, x, y))
         near |= unless_less(berth + column_of(walls, heads, DISC + 2), _from_sides(world, *seen)) << k
-    return near & ((1 << fours) - 1)
+    return near
 
 
 @kernel
 def near_walls(world: World, pose: Pose, move: Move, berth: float, start: int, last: int) -> int:
     """A bit for each of the first walls in `world.nearby[start:last]`: set unless it stays `berth` away."""
     near, count, berth = 0, min(last - start, WALLS_AT_ONCE), berth + world.touch
-    fours = _near_clusters(world, pose, move, berth, start, count) if count > 4 else 1
+    fours = (1 << ((count + 3) >> 2)) - 1
+    if world.walls[world.nearby[np.uint64(start)], DISC + 2] < math.inf:
+        fours &= _near_clusters(world, pose, move, berth, start, count)
     while fours:
         k, fours = 4 * lowest_bit(fours), fours & (fours - 1)
         walls = Wall(*four_rows(world.walls, _four_listed(world, start + k, 1, last - 1)))

@@ -9,7 +9,7 @@ from handrail.envs.geometry.poses import Interval, Pose, Step, clipped
 from handrail.envs.robots.dynamics import Defaults
 from handrail.envs.robots.straight import SPEED_ROUNDING, StraightDynamics, StraightMotion
 from handrail.envs.runtime.compiled import kernel, record
-from handrail.envs.runtime.simd import Lanes, if_less, indexable, lanes_of
+from handrail.envs.runtime.simd import Lanes, if_less, indexable, lanes_of, unless_less
 
 PADDING = 1e-5  # relative room at the end of an interval, which rounding to float32 may use up
 TRAINING: Defaults = {
@@ -68,6 +68,11 @@ class InertialMotion(StraightMotion):
         after = speed + change
         far = speed + change / 2 + self.stopping_distance(discrete, full, max(after, 0.0))
         return if_less(0.0, max(far, after), max(far * (1 + PADDING) + 2 * touch, 0.0), 0.0)
+
+    def overspeeds(self, velocity: Step, action: Step) -> bool:
+        """Whether the action plainly breaks a speed limit."""
+        after = components(velocity) + components(self.acceleration) * components(action)
+        return unless_less(abs(after), components(self.limits) * (1 + PADDING)) != 0
 
     def stopping_box(self, discrete: bool, velocity: Step, action: Step, sides: int, touch: float) -> tuple:
         """Those three intervals. The bits of `sides` say which way each makes room to hover."""

@@ -20,7 +20,7 @@ from handrail.envs.geometry.walls import World, listed_walls
 from handrail.envs.robots.inertial import InertialMotion
 from handrail.envs.robots.straight import StraightMotion
 from handrail.envs.runtime.compiled import kernel
-from handrail.envs.runtime.simd import lanes_of, lowest_bit, unless_less
+from handrail.envs.runtime.simd import Lanes, if_less, lanes_of, least_of, lowest_bit, unless_less
 from handrail.shield.contact.exact.monitoring import model_terms
 
 MOST_CONTACTS = 64
@@ -85,16 +85,9 @@ def _gradient(motion: StraightMotion, pose: Pose, contact: Contact) -> Step:
 @kernel
 def _within_reach(motion: StraightMotion, pose: Pose, action: Step) -> Move:
     """Standing still is allowed, so the nearest allowed action is in the ball from there to `action`."""
-    x, y, turn = action[0] / 2, action[1] / 2, action[2] / 2
-    radius, share, (far_x, far_y, far_turn) = (
-        math.sqrt(x * x + y * y + turn * turn),
-        motion.disturbance,
-        motion.limits,
-    )
-    far = radius * (1 + 2 * share) + LOOSENESS * ROOM
-    return move_around(
-        motion.step(pose, NO_STEP, (x, y, turn)), (far * far_x, far * far_y, far * far_turn), 0.0
-    )
+    centre, (x, y, turn) = _moved(NO_STEP, 0.5, action), motion.limits
+    radius = math.sqrt(_dot(centre, centre)) * (1 + 2 * motion.disturbance) + LOOSENESS * ROOM
+    return move_around(motion.step(pose, NO_STEP, centre), (radius * x, radius * y, radius * turn), 0.0)
 
 
 @kernel
@@ -108,37 +101,44 @@ def _moved(action: Step, share: float, way: Step) -> Step:
 
 
 @kernel
+def _most_amiss(world: World, move: Move, room: float, scratch: np.ndarray, count: int) -> int:
+    """The contact that lacks most `room`, or that holds the robot too far off; or -1. It notes each lack."""
+    worst, most = -1, 0.0
+    for k in range(count):
+        lack = scratch[k, LACK] = room - _slack(world, _listed(scratch, k), move)
+        holds = scratch[k, MULTIPLIER] > 0
+        amiss = max(lack - (room / 2 if holds else room), -lack - LOOSENESS * room if holds else 0.0)
+        worst, most = k if amiss > most else worst, max(amiss, most)
+    return worst
+
+
+@kernel
 def project(
     world: World, motion: StraightMotion, pose: Pose, action: Step, every: bool, scratch: np.ndarray
 ) -> Step:
     """With no inertia, Hildreth's method: coordinate ascent on the contacts' multipliers.
 
-    Each round takes the contact that is most amiss. It moves along the last one, which would else undo it.
+    Each round takes the contact that is most amiss. The last one adjusts with it, or they would zigzag.
     Unless `every` wall counts, it heeds only those in the way of `action`, which is mostly enough.
     """
     move = motion.move(pose, NO_STEP, action)
     count = _gather(world, pose, move, _within_reach(motion, pose, action), every, scratch)
     room, k, partner = ROOM * min(motion.limits[0], motion.limits[1]), count, count
-    scratch[count, MULTIPLIER] = 0.0
+    scratch[count, MULTIPLIER] = 0.0  # this row stands for no partner
     for _ in range(MOST_ROUNDS):
-        worst, most = -1, 0.0
-        for j in range(count):
-            lack = scratch[j, LACK] = room - _slack(world, _listed(scratch, j), move)
-            held = scratch[j, MULTIPLIER] > 0
-            amiss = max(lack - (room / 2 if held else room), -lack - LOOSENESS * room if held else 0.0)
-            worst, most = j if amiss > most else worst, max(amiss, most)
+        worst = _most_amiss(world, move, room, scratch, count)
         if worst < 0:
             break
         k, partner = worst, partner if worst == k else k
-        own, change, other_change = _gradient(motion, pose, _listed(scratch, k)), 0.0, 0.0
+        own = _gradient(motion, pose, _listed(scratch, k))
         a, lack = _dot(own, own) + room * room, scratch[k, LACK]
-        if scratch[partner, MULTIPLIER] > 0:
+        if scratch[partner, MULTIPLIER] > 0:  # solve for both, with the matrix (a, b; b, c)
             other = _gradient(motion, pose, _listed(scratch, partner))
             b, c = _dot(own, other), _dot(other, other) * DAMPING + room * room
-            change = max((lack * c - b * scratch[partner, LACK]) / (a * c - b * b), -scratch[k, MULTIPLIER])
-            other_change = max((scratch[partner, LACK] - b * change) / c, -scratch[partner, MULTIPLIER])
-            scratch[partner, MULTIPLIER] += other_change
-            action, lack = _moved(action, other_change, other), lack - b * other_change
+            mine = max((lack * c - b * scratch[partner, LACK]) / (a * c - b * b), -scratch[k, MULTIPLIER])
+            its = max((scratch[partner, LACK] - b * mine) / c, -scratch[partner, MULTIPLIER])
+            scratch[partner, MULTIPLIER] += its
+            action, lack = _moved(action, its, other), lack - b * its
         change = max(lack / a, -scratch[k, MULTIPLIER])
         scratch[k, MULTIPLIER] += change
         action = _moved(action, change, own)
@@ -161,19 +161,19 @@ def _hull(one: Interval, other: Interval) -> Interval:
 
 
 @kernel
-def _fitting(
+def _spare(
     world: World, motion: InertialMotion, velocity: Step, pushes: tuple, scratch: np.ndarray, count: int
-) -> int:
-    """A bit for each lane of the `pushes` that leaves room to brake before the listed contacts."""
+) -> Lanes:
+    """For each lane of the `pushes`, the least slack of the listed contacts if the robot then brakes."""
     move = move_within(
         motion.stopping_interval(False, motion.acceleration[0], velocity[0], pushes[0], world.touch),
         motion.stopping_interval(False, motion.acceleration[1], velocity[1], pushes[1], world.touch),
         motion.stopping_interval(False, motion.acceleration[2], velocity[2], pushes[2], world.touch),
     )
-    fits = -1
+    least = lanes_of(EIGHT) * math.inf
     for k in range(count):
-        fits &= unless_less(_slack(world, _listed(scratch, k), move), 0.0)
-    return fits
+        least = min(least, _slack(world, _listed(scratch, k), move))
+    return least
 
 
 @kernel
@@ -191,7 +191,10 @@ def ease_off(
     braking: Step,
     scratch: np.ndarray,
 ) -> Step:
-    """With inertia: from `braking`, move each component in turn as far towards the action as leaves room."""
+    """With inertia: from `braking`, move each component as far towards the action as leaves room.
+
+    Eight pushes are tried at once: first each subset of the components in full, then shares of the others.
+    """
     wanted = (
         _within_limit(motion, 0, velocity[0], action[0]),
         _within_limit(motion, 1, velocity[1], action[1]),
@@ -205,18 +208,15 @@ def ease_off(
         return wanted
     way = wanted[0] - braking[0], wanted[1] - braking[1], wanted[2] - braking[2]
     subsets = lanes_of(SUBSETS[0]), lanes_of(SUBSETS[1]), lanes_of(SUBSETS[2])
-    fits, whole = _fitting(world, motion, velocity, _shifted(braking, way, subsets), scratch, count), 0
-    for k in range(3):  # components that can have all that they ask for go first
-        whole |= (fits >> (whole | 1 << k) & 1) << k
-    best, rest = _shifted(braking, way, (whole & 1, whole >> 1 & 1, whole >> 2)), 7 - whole
-    while rest:
-        k, rest = lowest_bit(rest), rest & (rest - 1)
-        stride = way[0] * (k == 0), way[1] * (k == 1), way[2] * (k == 2)
-        for _ in range(REFINEMENTS):
-            stride, eight = (stride[0] * (1 / 9), stride[1] * (1 / 9), stride[2] * (1 / 9)), lanes_of(EIGHT)
-            fits = _fitting(
-                world, motion, velocity, _shifted(best, stride, (eight, eight, eight)), scratch, count
-            )
-            strides = lowest_bit(~fits)
-            best = _shifted(best, stride, (strides, strides, strides))
+    spare = _spare(world, motion, velocity, _shifted(braking, way, subsets), scratch, count)
+    losses = if_less(spare, 0.0, 0.0, -_dot(subsets, (way[0] * way[0], way[1] * way[1], way[2] * way[2])))
+    whole = lowest_bit(unless_less(least_of(losses), losses))  # these components get all that they ask for
+    best, share, eight = _shifted(braking, way, (whole & 1, whole >> 1 & 1, whole >> 2)), 1.0, lanes_of(EIGHT)
+    for _ in range(REFINEMENTS):
+        rest, share = 7 - whole, share * (1 / 9)
+        while rest:
+            k, rest = lowest_bit(rest), rest & (rest - 1)
+            stride = _moved(NO_STEP, share, (way[0] * (k == 0), way[1] * (k == 1), way[2] * (k == 2)))
+            spare = _spare(world, motion, velocity, _moved(best, eight, stride), scratch, count)
+            best = _moved(best, lowest_bit(~unless_less(spare, 0.0)), stride)
     return best

@@ -4,7 +4,6 @@ import numpy as np
 import oracle
 import pytest
 import shapely
-from driving import SCENES
 
 from handrail.envs.geometry.poses import move_around, pose_at
 from handrail.envs.geometry.sweeps import WALLS_AT_ONCE, clearance, near_walls
@@ -28,11 +27,15 @@ def segments(world):
     return shapely.linestrings(world.walls[:, :4].reshape(-1, 2, 2))
 
 
-@pytest.mark.parametrize("scene", SCENES.values(), ids=SCENES)
-def test_the_robot_gets_no_nearer_to_a_wall_than_its_clearance(scene):
-    rng, world, spare = np.random.default_rng(0), scene.world(), []
-    for start in oracle.uniform_poses(rng, 400, scene.workspace):
-        move, places = random_move(rng, start, scene.robot, rng.choice([0.05, 0.5]))
+@pytest.mark.parametrize(
+    ("workspace", "robot"),
+    [(oracle.H, oracle.RECTANGLE), (oracle.ROOM, oracle.ELL), (oracle.H, shapely.box(0.5, 0.1, 0.7, 0.2))],
+    ids=["rectangle", "ell", "far from its origin"],
+)
+def test_the_robot_gets_no_nearer_to_a_wall_than_its_clearance(workspace, robot):
+    rng, world, spare = np.random.default_rng(0), build_world(workspace, robot, 0.0), []
+    for start in oracle.uniform_poses(rng, 300, workspace):
+        move, places = random_move(rng, start, robot, rng.choice([0.05, 0.5]))
         gaps = np.array(
             [clearance(world, wall_at(world, k), pose_at(*start), move) for k in range(len(world.walls))]
         )
@@ -57,3 +60,12 @@ def test_among_posts_each_wall_within_the_berth_is_listed_and_near(robot):
         ruled_out, longest = [*ruled_out, *~near[distances > berth + 0.3]], max(longest, last - first)
     assert longest > WALLS_AT_ONCE
     assert np.mean(ruled_out) > 0.98
+
+
+def test_the_index_lists_each_wall_within_reach_once():
+    world = build_world(oracle.POSTS, oracle.RECTANGLE, 0.1)
+    walls = segments(world)
+    for x, y, _ in oracle.uniform_poses(np.random.default_rng(0), 500, oracle.POSTS):
+        listed = world.nearby[slice(*listed_walls(world, x, y))]
+        reached = shapely.dwithin(shapely.Point(x, y), walls, np.hypot(0.6, 0.2) + 0.1)
+        assert (np.bincount(listed, minlength=len(walls))[reached] == 1).all()

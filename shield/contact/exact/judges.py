@@ -58,6 +58,8 @@ class BoxJudge(ContactJudge):
 
     def permits(self, action: Step) -> bool:
         (world, motion, discrete, stricter, boxes), pose, velocity = self.setting, self.pose, self.velocity
+        if motion.overspeeds(velocity, action):  # the monitor would say so, but last
+            return False
         for sides in range(OWNED if action == self.fallback else 0, 8 if discrete else 1):
             if sides == OWNED:
                 box = room_in(pose, boxes[self.robot])

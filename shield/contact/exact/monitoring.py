@@ -70,7 +70,7 @@ def _pair_passes(controller: Check, world: World, start: Pose, move: Move, wall:
         if uncertain or time <= SHORTEST_SLICE:
             return False
         if time == 1:
-            end = advanced(start, move.step, 1.0)
+            end = advanced(start, move.step, done + time)  # with a constant, every step would work it out
             if widest_axis(world, end, STILL, wall, piece, -math.inf)[1] < -world.touch:
                 return False  # it ends in the wall, so no slicing can help
         time /= 2
