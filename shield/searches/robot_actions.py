@@ -62,9 +62,9 @@ class Corrections(NamedTuple):
 
     def _projected(self, judge: Any, proposed: Step, rejected: Step, turn: int, scratch: np.ndarray) -> Step:
         if turn <= 2:
-            return project(
-                judge.setting.world, judge.setting.motion, judge.pose, proposed, turn == 2, scratch
-            )
+            # At first the two are the same. Given only `proposed`, the compiler would start on every step.
+            setting, action = judge.setting, proposed if turn > 1 else rejected
+            return project(setting.world, setting.motion, judge.pose, action, turn == 2, scratch)
         return rejected[0] / 2, rejected[1] / 2, rejected[2] / 2
 
 
@@ -79,7 +79,7 @@ class Easing(Corrections):
 
     def _projected(self, judge: Any, proposed: Step, rejected: Step, turn: int, scratch: np.ndarray) -> Step:
         world, motion = judge.setting.world, judge.setting.motion
-        return ease_off(world, motion, judge.pose, judge.velocity, proposed, judge.fallback, scratch)
+        return ease_off(world, motion, judge.pose, judge.velocity, rejected, judge.fallback, scratch)
 
 
 @record
