@@ -101,6 +101,11 @@ class NavigationSimulator(RobotSimulator):
         self._capacity = -1
         self._bind()
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """joblib makes two arrays of one that is held in two places, so a copy shares its arrays anew."""
+        vars(self).update(state, scans=state["scanner"].scans, trips=state["atlas"].trips, _capacity=-1)
+        self._bind()
+
     def _bind(self) -> None:
         """Hand compiled code the atlas's shelves, if they are new."""
         atlas, dynamics = self.atlas, self.dynamics

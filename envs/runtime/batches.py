@@ -87,7 +87,11 @@ class Binds:
     """Of a class that keeps `bound` calls in cached properties. A copy binds its own arrays anew."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if not isinstance(value, partial)}
+        """A `partial` that the class does not declare is a user's function, and stays."""
+        calls = {
+            name for name, it in vars(self).items() if isinstance(it, partial) and hasattr(type(self), name)
+        }
+        return {name: value for name, value in vars(self).items() if name not in calls}
 
 
 def _run_together(calls: list[Call], *given: np.ndarray) -> None:

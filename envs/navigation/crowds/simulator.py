@@ -101,6 +101,10 @@ class CrowdSimulator(NavigationSimulator):
     def people(self) -> np.ndarray:
         return np.stack([self.bodies[name] for name in ("x", "y", "radius")], axis=2)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        vars(self).pop("_company", None)
+
     def _bind(self) -> None:
         super()._bind()
         if isinstance(observer := self.parts.observer, ScanObserver):

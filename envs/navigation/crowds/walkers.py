@@ -22,13 +22,12 @@ class WalkerSimulator(CrowdSimulator):
         self._cells, self._firsts = Shelf("?"), np.full(len(self.maps), -1)
         self._grids = np.zeros((len(self.maps), len(Lattice._fields)))
         traits = people.speed, people.radius, people.attentive, people.pursue, people.circle
-        self._throng = Throng(
-            Gait(*traits, self.period, self.radius),
-            self.bodies,
-            np.zeros(self.bodies.shape, WALKER),
-            np.zeros(self.bodies.shape, np.uint16),
-            *(self.trips, self.episodes, self._grids, self._firsts, self._before, self.states, self.streams),
-        )
+        self._gait = Gait(*traits, self.period, self.radius)
+        self._minds, self._order = np.zeros(self.bodies.shape, WALKER), np.zeros(self.bodies.shape, np.uint16)
+
+    def _throng(self) -> Throng:
+        shared = self.trips, self.episodes, self._grids, self._firsts, self._before, self.states, self.streams
+        return Throng(self._gait, self.bodies, self._minds, self._order, *shared)
 
     def _place_others(self, which: np.ndarray) -> None:
         scenes = self.trips["scene"][which]
@@ -37,13 +36,13 @@ class WalkerSimulator(CrowdSimulator):
         robot, placed = self._place(self._cells.array, which)
         if robot >= 0:
             raise ValueError(
-                f"{self.bodies.shape[1]} people of radius {self._throng.gait.radius[1]:g} m do not fit in "
+                f"{self.bodies.shape[1]} people of radius {self._gait.radius[1]:g} m do not fit in "
                 f"scene {self.trips['scene'][robot]}: clear of walls and robot, there was room for {placed}"
             )
 
     def _pave(self, scene: int) -> None:
         """Every point of a step is within half a stride of one of its ends."""
-        room = self._throng.gait.radius[1] + self.mobility.speed * self.period / 2
+        room = self._gait.radius[1] + self.mobility.speed * self.period / 2
         floor = floor_of(self.maps.walls(scene), Girth(room, room))
         walkable = floor.clearance >= room + 0.71 * floor.grid.size
         self._grids[scene], self._firsts[scene] = floor.grid, self._cells.put(walkable, scene)[0]
@@ -53,8 +52,8 @@ class WalkerSimulator(CrowdSimulator):
 
     @cached_property
     def _place(self) -> Any:
-        return prepared(place_walkers, self._throng, given=(self._cells.array, np.arange(1)))
+        return prepared(place_walkers, self._throng(), given=(self._cells.array, np.arange(1)))
 
     @cached_property
     def _walk(self) -> Call:
-        return bound(walk, len(self.states), self._throng, given=(self._cells.array,))
+        return bound(walk, len(self.states), self._throng(), given=(self._cells.array,))

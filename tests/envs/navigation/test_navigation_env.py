@@ -1,7 +1,9 @@
 import copy
 import pickle
+from functools import partial
 
 import gymnasium as gym
+import joblib
 import numpy as np
 import oracle
 import pytest
@@ -68,6 +70,25 @@ def test_a_copy_goes_on_as_the_env_does(twin_of):
     twin = twin_of(envs)
     for _ in range(12):
         assert (envs.step(np.ones((2, 2)))[0] == twin.step(np.ones((2, 2)))[0]).all()
+
+
+@pytest.mark.parametrize("options", [{}, {"people": 3}, {"fleet": 2}])
+def test_an_env_that_joblib_stored_goes_on_as_the_env_does(options, tmp_path):
+    envs = batch(2, scenes=[room()], **options)
+    envs.reset(seed=0)
+    envs.step(ahead := np.ones((2, 2)))
+    joblib.dump(envs, tmp_path / "envs")
+    twin = joblib.load(tmp_path / "envs")
+    for _ in range(20):
+        np.testing.assert_equal(twin.step(ahead), envs.step(ahead))
+        np.testing.assert_equal(twin.simulator.scans, envs.simulator.scans)  # which a shield reads
+        np.testing.assert_equal(twin.simulator.people(), envs.simulator.people())
+
+
+def test_a_copy_keeps_a_reward_that_is_a_partial():
+    envs = batch(2, scenes=FEW, reward=partial(lambda value, now: np.full(len(now.state), value), 7.0))
+    envs.reset(seed=0)
+    assert copy.deepcopy(envs).step(np.ones((2, 2)))[1].tolist() == [7, 7]
 
 
 def test_a_spec_makes_the_same_env_again():
