@@ -74,6 +74,10 @@ class Sensor(Binds):
             return self._terms.with_errors(observations, count, self._rounding, self._stated)
         if self._slopes is not None:
             wide = np.array(observations, float, order="C")
+            if wide.size != count * len(self._slopes):
+                raise ValueError(
+                    f"the env gave observations of shape {wide.shape}, but its space is {self._space}"
+                )
             if self._batch_space is None:
                 reading = np.array([self._sense.one(wide) * 2])
             else:

@@ -38,6 +38,12 @@ def test_the_tank_never_overflows(correction):
     assert 9.5 < highest_level(tank(correction=correction)) <= 10
 
 
+def test_an_observation_of_another_size_than_its_space_is_refused():
+    (env := Tank()).observation_space = spaces.Box(0, 20, (200,))
+    with pytest.raises(ValueError, match=r"observations of shape \(1,\)"):
+        tank(env, sense=lambda obs: {"l": obs[-1]})
+
+
 def test_a_weakened_guard_is_refused_and_if_allowed_overflows():
     weak = tank_model("f <= (m - l)/ep + 1")
     with pytest.raises(ValueError, match="not proved"):
