@@ -96,7 +96,7 @@ class GuardedVectorEnv(_Guarded, VectorWrapper):
         self._every = np.ones(self.num_envs, bool)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        which = np.array((options or {}).get("reset_mask", self._every))
+        which = np.array((options or {}).get("reset_mask", self._every), bool)
         observations, info = self.env.reset(seed=seed, options=options)
         self._idle = None if self._idle is None else self._idle & ~which
         self._life.reset(observations, which, seed)
@@ -112,7 +112,7 @@ class GuardedVectorEnv(_Guarded, VectorWrapper):
         except (ValueError, gym.error.Error) as error:
             _require_five_values(error)
             raise
-        done, finals = terminated | truncated, info.get("final_obs")
+        done, finals = np.logical_or(terminated, truncated), info.get("final_obs")
         rewards = life.finish(verdicts, observations, rewards, done, idle, finals)
         self._idle = done if self._next_step and finals is None and np.count_nonzero(done) else None
         if idle is not None:

@@ -118,6 +118,7 @@ class LifeCycle:
             "executed_action": executed,
             "episode_interventions": self._interventions.copy(),
         }
+        self.standing["model_source"].setflags(write=False)  # steps share it: objects are slow to copy
         for name, values in self.standing.items():
             report[name] = values if name == "model_source" else values.copy()
         return report
@@ -149,14 +150,12 @@ class LifeCycle:
             lapse = Lapse.STUCK if stuck[i] else Lapse.OUTSIDE if found.foreseen[i] else Lapse.OFF_MODEL
             self._causes += 1
             self._losses.append(self._worded(lost, lapse, event) if self._causes <= MOST_CAUSES else _AGAIN)
-        sources = _SOURCES.take(found.sources)
-        sources.flags.writeable = False  # steps share it, as an array of objects is slow to copy
         self.standing = {
             "proved": self._held & self.guard.faithful,
             "on_model": found.feasible_models > 0,
             "in_invariant": found.in_invariant.copy(),
             "feasible_models": found.feasible_models.copy(),
-            "model_source": sources,
+            "model_source": _SOURCES.take(found.sources),
         }
         self.guard.show(self.standing["proved"])
 

@@ -1,5 +1,7 @@
 """Every shield has the same `info`, and `proved` says that the guarantee has held so far."""
 
+import contextlib
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -70,6 +72,36 @@ def test_info_has_one_form_at_a_reset_and_at_every_step(name, options, vector):
     assert {"proved", "in_invariant", "model_source", "cost", "episode_return"} < info.keys()
     for _ in range(5):
         assert form(env.step(env.action_space.sample())[-1]) == form(info)
+
+
+@pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
+def test_a_vector_env_may_end_its_episodes_with_integers(mode):
+    class Counting(gym.vector.SyncVectorEnv):
+        def step(self, actions):
+            observations, rewards, terminated, truncated, info = super().step(actions)
+            return observations, rewards, terminated.astype(int), truncated.astype(int), info
+
+    makers = [
+        lambda: Tank(2, start=1),
+        lambda: Tank(start=1),
+        lambda: gym.wrappers.TimeLimit(Tank(start=1), 2),
+    ]
+    envs = VectorShield(Counting(makers, autoreset_mode=mode), **TANK)
+    envs.reset()
+    with pytest.warns(ShieldWarning, match="of env 0"):
+        envs.step(np.ones((3, 1)))
+    for _ in range(4):
+        assert envs.step(np.zeros((3, 1)))[-1]["proved"].tolist() == [False, True, True]
+
+
+def test_no_change_to_one_info_reaches_the_next():
+    envs = VectorShield(gym.vector.SyncVectorEnv([Tank] * 2), **TANK)
+    info = envs.reset()[1]
+    for name in ("model_source", "proved", "feasible_models"):
+        with contextlib.suppress(ValueError):  # it may be read-only
+            info[name][:] = 0
+    info = envs.step(np.zeros((2, 1)))[-1]
+    assert (info["model_source"][0], info["proved"][0], info["feasible_models"][0]) == ("given", True, 1)
 
 
 def test_noise_that_the_robots_shield_would_not_see_is_refused():

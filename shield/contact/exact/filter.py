@@ -1,4 +1,4 @@
-"""`ContactFilter`: allows a step exactly when the contact model does, for a batch of robots in one map."""
+"""`ContactFilter`: allows a step if the contact model does at each near wall, for robots in one map."""
 
 from collections.abc import Callable
 from functools import cache, cached_property
