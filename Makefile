@@ -8,11 +8,10 @@ OUT ?= runs/demo-$(shell date +%Y%m%d-%H%M%S)
 demo: install
 	$(BIN)/handrail demo --out $(OUT)
 
-test: lint
-	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow"
-
-test-all: lint
-	$(BIN)/pytest -q -n 2 --dist worksteal
+test: SELECTED := -m "not slow"
+test test-all: lint
+	$(BIN)/python -m compileall -q envs shield agents cli
+	$(BIN)/pytest -q -n 2 --dist worksteal $(SELECTED)
 
 lint: links
 	$(BIN)/ruff check .

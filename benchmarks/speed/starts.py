@@ -1,5 +1,6 @@
 """Jobs that time whole processes, and two that describe a venv."""
 
+import compileall
 import os
 import statistics
 import subprocess
@@ -9,12 +10,14 @@ from importlib.metadata import version
 from pathlib import Path
 
 from benchmarks.speed.clock import timed
-from benchmarks.speed.runner import Cells
+from benchmarks.speed.runner import ROOT, Cells
 
 
 def process(command: list[str], cold: bool = False, runs: int = 3) -> Cells:
     """`command` starts with a program of this venv. With `cold`, each run has an empty cache."""
     program = sys.executable if command[0] == "python" else Path(sys.executable).with_name(command[0])
+    for part in ("envs", "shield", "agents", "cli"):  # as pip does, but not for a checkout
+        compileall.compile_dir(ROOT / part, quiet=1)
 
     def run() -> float:
         with tempfile.TemporaryDirectory() as folder:

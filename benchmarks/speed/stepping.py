@@ -13,7 +13,7 @@ from benchmarks.speed.clock import seconds, timed
 from benchmarks.speed.runner import Cells
 
 SIZES = (1, 64, 1024, 16_384)
-WARM_UP = 30  # steps, so that robots have met walls before the clock starts
+WARM_UP = 100  # steps, so that a large batch is timed as near to walls as a small one, which runs for longer
 
 
 def maker(env: str = "handrail/Workspace-v0", shielded: bool = False, **options: Any) -> Callable[..., Any]:

@@ -137,6 +137,7 @@ def test_the_success_curve_counts_each_env_once_all_along():
 
 
 @pytest.mark.filterwarnings("ignore::handrail.shield.ShieldWarning")
+@pytest.mark.slow
 def test_on_a_faulty_car_the_shield_saves_crashes_by_default():
     task = Task("car", options={"brake_fault_rate": 0.03, "jump_rate": 0.03})
     shielded, bare = (train(it, task, settings={"steps": 40_000}) for it in ("ppo-shield", "ppo-penalty"))
