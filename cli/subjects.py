@@ -9,6 +9,8 @@ if TYPE_CHECKING:
 
 def subject(task: "Task", source: Path | str) -> dict[str, Any]:
     """Plain values, read from the very task that was judged. `source` says where its scene came from."""
+    import numpy as np  # --help does without
+
     parts: dict[str, Any] = {} if task.certifiable else {"env": str(task)}
     if task.scene and task.dynamics:
         workspace = task.scene.workspace
@@ -26,7 +28,8 @@ def subject(task: "Task", source: Path | str) -> dict[str, Any]:
         parts["binding"] = task.binding.source if task.binding else f"SHA-256 {task.binding_digest[:12]}…"
     if task.profile.record():  # a stored task knows too little of a user's spaces
         return parts
-    return parts | {"observation_space": str(task.spaces[0]), "action_space": str(task.spaces[1])}
+    with np.printoptions(threshold=12):  # a lidar's bounds would fill a screen
+        return parts | {"observation_space": str(task.spaces[0]), "action_space": str(task.spaces[1])}
 
 
 def in_words(parts: dict[str, Any]) -> str:
