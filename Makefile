@@ -2,15 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Each demo gets a folder of its own, so none replaces another.
 OUT ?= runs/demo-$(shell date +%Y%m%d-%H%M%S)
+# Python compiles only the modules that run, which is far quicker than pip compiling them all.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint docs links install
+.PHONY: demo test test-all pytest lint docs links install
 
 demo: install
 	$(BIN)/handrail demo --out $(OUT)
 
 test: SELECTED := -m "not slow"
-test test-all: lint
-	$(BIN)/python -m compileall -q envs shield agents cli
+test test-all: install
+	$(MAKE) --no-print-directory -j 2 lint pytest SELECTED='$(SELECTED)'
+
+pytest: install
 	$(BIN)/pytest -q -n 2 --dist worksteal $(SELECTED)
 
 lint: links
@@ -34,5 +38,5 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet torch==2.13.0 --editable ".[test]"
+	$(BIN)/pip install --quiet --no-compile torch==2.13.0 --editable ".[test]"
 	touch $@

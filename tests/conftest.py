@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -6,11 +7,16 @@ from hypothesis import HealthCheck, settings
 
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+gc.set_threshold(200_000, 20, 100)  # the default spends a fifth of the run searching torch and numba
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

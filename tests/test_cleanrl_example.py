@@ -15,6 +15,7 @@ from handrail.shield import Shield
 EXAMPLE = runpy.run_path(str(Path(__file__).parents[1] / "examples/cleanrl_ppo.py"))
 
 
+@pytest.mark.slow
 def test_the_loop_learns_without_a_collision_and_its_policy_is_the_actor():
     scene = Scene.load("h")
     agent, statistics, episodes = EXAMPLE["learn"](scene, 70_000)

@@ -336,6 +336,7 @@ def test_custom_dynamics_get_no_shield_and_stay_out_of_scenes():
         replace(BOX, dynamics=MECANUM)
 
 
+@pytest.mark.slow
 def test_the_example_proves_its_policy_for_its_own_f_alone(tmp_path, capsys):
     folder = tmp_path / "run"
     EXAMPLE["main"](folder)

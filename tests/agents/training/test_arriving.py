@@ -14,6 +14,7 @@ from handrail.envs import Scene
 ROOM = Scene(shapely.box(0, 0, 2, 2), shapely.box(-0.2, -0.1, 0.2, 0.1), (1.4, 1.2), dynamics="inertial")
 
 
+@pytest.mark.slow
 def test_a_short_run_gives_a_policy_with_inertia_that_is_proved_to_arrive(tmp_path):
     ROOM.save(tmp_path / "room.json")
     settings = [word for it in ("updates=200", "hidden=[8]", "work=60000") for word in ("--set", it)]

@@ -59,6 +59,7 @@ def test_safe_volume_is_the_sum_of_overlaps_and_wraps():
     ).numpy() == pytest.approx(expected, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_retraining_cuts_violations_and_keeps_the_goal():
     run = train_gracefully(H, Dynamics(), GraceSettings(**SMALL), seed=0)
     assert run.history[-1]["violating_volume"] < 0.6 * run.history[0]["violating_volume"]

@@ -58,6 +58,7 @@ def test_the_stored_network_acts_on_states_as_the_learner_on_its_features(task):
     assert len(np.unique(actions)) > 1
 
 
+@pytest.mark.slow
 def test_the_lagrangian_learns_to_park_and_its_multiplier_follows_the_cost():
     run = train("ppo-lagrangian", CAR, settings={"steps": 30_000, "cost_limit": 0.2, "integral_gain": 0.3})
     multipliers = [point["multiplier"] for point in run.training["curve"]]

@@ -32,6 +32,7 @@ def test_lessons_teach_what_the_penalty_alone_does_not(reliant):
     assert evaluate(taught.policy, starts, shielded=False).success.mean() > 0.95
 
 
+@pytest.mark.slow
 def test_fine_tuning_proves_a_colliding_policy_safe_and_keeps_its_return(reliant, tmp_path):
     before = reliant.policy.network
     assert certify(reliant.policy, seconds=1).counterexample is not None

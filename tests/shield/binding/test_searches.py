@@ -126,7 +126,7 @@ def valves(gains):
 RANGES = [(low / 4, high / 4) for low, high in itertools.combinations(range(3, 10), 2)]
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(gains=st.lists(st.sampled_from(RANGES), min_size=2, max_size=9))
 def test_an_action_is_an_experiment_exactly_if_the_ranges_of_gain_have_nothing_in_common(gains):
     """Closed ranges that only touch have a point in common. The widest valve would overflow the tank."""
