@@ -12,6 +12,11 @@ from handrail.cli.help import PlainCommand
 from handrail.cli.options import Changes, Out, Overwrite, Seed, parse_changes
 
 app = typer.Typer(no_args_is_help=True)
+Studies = Annotated[str, typer.Option(metavar="LIST", help="Which to run, with commas.")]
+Seeds = Annotated[int, typer.Option(metavar="N", min=1, help="Runs of each case.")]
+RunSteps = Annotated[
+    int | None, typer.Option(metavar="N", min=1, help="Steps a run, in place of the default.")
+]
 
 
 @app.callback()
@@ -25,13 +30,9 @@ def about() -> None:
 @app.command(cls=PlainCommand)
 def jsc(
     out: Out,
-    studies: Annotated[
-        str, typer.Option(metavar="LIST", help="Which to run, with commas.")
-    ] = "car-q,car-ppo,h-ppo",
-    seeds: Annotated[int, typer.Option(metavar="N", min=1, help="Runs of each case.")] = 3,
-    steps: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Steps a run, in place of the study's.")
-    ] = None,
+    studies: Studies = "car-q,car-ppo,h-ppo",
+    seeds: Seeds = 3,
+    steps: RunSteps = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Learn under rising faults with no shield, a guard, speculation and the off-model reward.
@@ -64,13 +65,9 @@ def jsc(
 @app.command(cls=PlainCommand)
 def mu(
     out: Out,
-    studies: Annotated[
-        str, typer.Option(metavar="LIST", help="Which to run, with commas.")
-    ] = "intersection,car",
-    seeds: Annotated[int, typer.Option(metavar="N", min=1, help="Runs of each case.")] = 10,
-    steps: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Steps a run, in place of the default.")
-    ] = None,
+    studies: Studies = "intersection,car",
+    seeds: Seeds = 10,
+    steps: RunSteps = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Learn behind one model, all of them, μ-learning, active experiments and model updates.
