@@ -49,7 +49,8 @@ class BoundModels(BoundGuard, Candidates):
         self.names, self.given = [*names, *reserve], len(given)
         self.alive = np.zeros((len(self.models), self._count), bool)
         self._fits = self.alive.copy()
-        self._search = search(self.actions, self.models)
+        if reserve:  # an update may name values that the search should try
+            self._search = search(self.actions, self.models)
         self._fitter = fitter(given, binding.fit_unproved) if binding.fit_unproved else None
         self._record = StepRecord(self._count, given[0].interface) if reserve or self._fitter else None
         self._experiments = experiments(self.models, self._search.table) if binding.experiments else None
